@@ -1,0 +1,1 @@
+"""Tagmate: a self-hosted AI teammate for team chat."""

@@ -1,0 +1,1 @@
+"""Settings, and the channel files that people edit."""

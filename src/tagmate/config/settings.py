@@ -1,0 +1,108 @@
+"""Settings: the environment, over Tagmate's own `.env`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from tagmate.config.text import read_env_file
+from tagmate.core.errors import ConfigError
+from tagmate.core.model import Thinking
+
+
+def _list(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Names = Annotated[frozenset[str], BeforeValidator(_list)]
+SlackIds = Annotated[frozenset[str], BeforeValidator(lambda value: _list(value.upper()))]
+Level = Annotated[Thinking, BeforeValidator(lowered)]
+Count = Annotated[int, Field(gt=0)]
+Span = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Settings(BaseModel):
+    """A field's variable is its name in capitals. Providers and plugins read theirs from `env`."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    env: Mapping[str, str] = Field(repr=False)
+    env_file: Path
+    data_dir: Path
+
+    llm_model: str = "claude-sonnet-4-6"
+    llm_thinking: Level | None = None
+    llm_fallback_model: str | None = None
+    llm_background_model: str | None = None
+    llm_offered_models: Names = frozenset()
+    context_window_messages: int = Field(50, ge=0, le=1000)
+
+    slack_bot_token: str = Field("", repr=False)
+    slack_app_token: str = Field("", repr=False)
+    slack_api_url: str = "https://slack.com/api/"
+    slack_allowed_user_ids: SlackIds = frozenset()
+    slack_channel_ids: SlackIds = frozenset()
+    allowed_workspace_ids: SlackIds = frozenset()
+    tagmate_admins: Names = frozenset()
+
+    tagmate_max_runs: Count = 64
+    tagmate_max_requests: Count = 100
+    tagmate_model_attempts: Count = 3
+    tagmate_tokens_per_day: Count = 50_000_000
+    tagmate_idle_seconds: Span = 420
+    tagmate_run_seconds: Span = 3600
+    tagmate_thread_tokens: Count = 150_000
+    tagmate_thread_idle_hours: Span = 4
+    tagmate_follow_up_hours: Span = 24
+    tagmate_catch_up_hours: Span = 24
+    tagmate_drain_seconds: Span = 25
+
+    @property
+    def channels_dir(self) -> Path:
+        return self.data_dir / "channels"
+
+    @property
+    def database(self) -> Path:
+        return self.data_dir / "tagmate.db"
+
+
+def load_settings(
+    env_file: Path | None = None, environ: Mapping[str, str] | None = None
+) -> Settings:
+    """Read `env_file`, or else `DATA_DIR/.env`; never a `.env` in the working directory."""
+    env = {k: v for k, v in (os.environ if environ is None else environ).items() if v.strip()}
+    data_dir = Path(env.get("DATA_DIR") or platformdirs.user_data_dir("tagmate")).expanduser()
+    if env_file and not env_file.is_file():
+        raise ConfigError(f"--env-file {env_file}: there is no such file.")
+    path = (env_file or data_dir / ".env").absolute()
+    saved = read_env_file(path)
+    if env_file and "DATA_DIR" in saved and "DATA_DIR" not in env:
+        data_dir = path.parent / Path(saved["DATA_DIR"]).expanduser()
+    env = saved | env
+    values = {n: env[n.upper()].strip() for n in Settings.model_fields if n.upper() in env}
+    try:
+        return Settings.model_validate(
+            values | {"env": env, "env_file": path, "data_dir": data_dir.resolve()}
+        )
+    except ValidationError as error:
+        problems = (f"{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
+        raise ConfigError(" ".join(problems)) from None
+
+
+def prepare_data_dir(settings: Settings) -> None:
+    """Create DATA_DIR, private to its owner."""
+    try:
+        settings.channels_dir.mkdir(parents=True, exist_ok=True)
+        settings.data_dir.chmod(0o700)
+    except OSError as error:
+        raise ConfigError(
+            f"DATA_DIR {settings.data_dir} can't be used: {error.strerror}. "
+            "Set DATA_DIR to a folder that you own."
+        ) from None

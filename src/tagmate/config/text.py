@@ -1,0 +1,51 @@
+"""Reading and replacing the small text files that people edit."""
+
+import io
+import os
+import tempfile
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+
+from tagmate.core.errors import ConfigError
+
+MAX_FILE_BYTES = 256 * 1024
+
+
+def read_text(path: Path, label: str) -> str:
+    """The file's text, or "" if there is none. Errors call the file `label`."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ConfigError(f"{label} is larger than {MAX_FILE_BYTES // 1024} KB. Shorten it.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{label}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not path.is_symlink():
+            return ""
+        raise ConfigError(f"{label} can't be read: {error.strerror}.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file in one step, so that no reader or crash sees half of it."""
+    path = path.resolve()  # A file linked in from a git checkout stays linked.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as draft:
+        draft.write(text.encode())
+        draft.flush()
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(path)
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    """A `.env` file's values. A line that can't be read is an error: it may be an allow-list."""
+    values = {}
+    for line in parse_stream(io.StringIO(read_text(path, str(path)))):
+        if line.error or (line.key and line.value is None):
+            text = line.original.string
+            number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise ConfigError(f"{path}, line {number}: expected NAME=value.")
+        if line.key and line.value:
+            values[line.key.upper()] = line.value
+    return values

@@ -1,0 +1,1 @@
+"""Frozen values, events, errors and Protocols. No I/O."""

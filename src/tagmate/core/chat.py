@@ -1,0 +1,123 @@
+"""People, channels and messages, and the events that platforms report about them."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+# How every platform's mentions are written inside Tagmate: <@id> or <@id|name>.
+MENTION = re.compile(r"<@([\w.:-]{1,80})(?:\|([^<>\n]{0,200}))?>")
+
+
+class Role(IntEnum):
+    """Ordered by trust. Platforms report up to ADMIN; OPERATOR comes from settings or the shell."""
+
+    SELF = -1
+    BOT = 0
+    OUTSIDER = 1
+    GUEST = 2
+    MEMBER = 3
+    ADMIN = 4
+    OPERATOR = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    id: str
+    name: str
+    role: Role
+    timezone: str = "UTC"
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    platform: str
+    workspace: str
+    id: str
+    name: str = ""
+    kind: Literal["public", "private", "dm"] = "private"
+    shared: bool = False  # Another organisation can read it.
+    joined: bool = True  # The teammate was invited; always true of a DM with it.
+
+    @property
+    def folder(self) -> str:
+        return self.id if self.platform == "slack" else f"{self.platform}-{self.id}"
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a conversation happens. An empty thread is the chat itself."""
+
+    channel: Channel
+    thread: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """An attachment. `id` is whatever its platform needs to download it, and never a secret."""
+
+    id: str
+    name: str
+    media_type: str = ""
+    size: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A message as it stands now. Reporting it again with a later `edited_at` is an edit."""
+
+    place: Place  # A message that can start a thread has its own id as the thread.
+    id: str
+    author: Person
+    text: str  # Plain text or Markdown. Alerts and forwards are lines quoted with "> ".
+    at: float
+    addressed: bool = False  # A DM, or the author's own words mention the teammate.
+    edited_at: float = 0
+    files: tuple[File, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    channel: Channel
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """All that exists between two times, so anything else stored there was deleted.
+
+    With an empty thread it lists top-level messages; otherwise that thread's replies.
+    """
+
+    place: Place
+    start: float
+    end: float
+    ids: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Click:
+    place: Place
+    person: Person
+    action: str
+    value: str
+    token: str = ""  # What the platform needs to answer this click privately.
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """The platform's own Stop button."""
+
+    place: Place
+    person: Person
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelUpdate:
+    """The teammate joined or left, or the channel was renamed, shared or given a new id."""
+
+    channel: Channel
+    old_id: str | None = None
+
+
+Event = Message | Deletion | Listing | Click | Stop | ChannelUpdate

@@ -1,0 +1,152 @@
+"""What a chat platform must offer, and what it may."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, runtime_checkable
+
+from tagmate.core.chat import Channel, Event, File, Message, Person, Place
+
+Call = Literal["send", "edit", "react", "stream_start", "stream_append"]
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    text: int  # Characters of Markdown in one post.
+    draft_after: float = 1.5  # A reply that is ready sooner is a single post.
+    edit_every: float = 3
+    append_every: float = 0.7
+    stream_seconds: float = 240
+    file_bytes: int = 0  # The largest upload.
+    per_minute: Mapping[Call, int] = field(default_factory=dict)  # "send" is per channel.
+
+
+@dataclass(frozen=True, slots=True)
+class Button:
+    label: str
+    action: str
+    value: str
+    style: Literal["plain", "primary", "danger"] = "plain"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A line of live progress. The title is plain text."""
+
+    id: str
+    title: str
+    status: Literal["running", "done", "failed"] = "running"
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    """One message's content. Delivery has already redacted, defused and split it."""
+
+    text: str = ""  # Markdown. Any mention left in it is meant to notify.
+    steps: tuple[Step, ...] = ()
+    footer: str = ""  # Plain text.
+    buttons: tuple[Button, ...] = ()
+    # "waiting": the run needs a person. "failed" and "stopped" are final, as "done" is.
+    state: Literal["working", "waiting", "done", "failed", "stopped"] = "done"
+    plain: bool = False  # The last resort after BadMarkup: send the text uninterpreted.
+
+
+class Inbox(Protocol):
+    async def receive(self, event: Event) -> None:
+        """Store the event. Acknowledge it to the platform only once this has returned."""
+
+    def connected(self) -> None:
+        """Events are flowing (again). This starts a catch-up."""
+
+    def disconnected(self) -> None:
+        """Events may be missed from now on."""
+
+    def missed(self) -> None:
+        """An event could not be handed over. This starts a catch-up."""
+
+
+class Platform(Protocol):
+    """Calls raise `PlatformError` or one of its kinds. Only `catch_up` retries by itself."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def limits(self) -> Limits: ...
+
+    async def listen(self, inbox: Inbox) -> None:
+        """Report events until cancelled, reconnecting as needed. ConfigError: it never can."""
+
+    def catch_up(self, since: float, threads: Sequence[Place]) -> AsyncIterator[Event]:
+        """What happened after `since` in all its channels, oldest first within a conversation.
+
+        `threads` are the recently active ones, newest first, however old their first message.
+        """
+
+    async def read_thread(self, place: Place) -> Sequence[Message]:
+        """A thread's messages, oldest first, the teammate's own included."""
+
+    async def person(self, channel: Channel, person_id: str) -> Person: ...
+
+    async def send(self, place: Place, post: Post, key: str) -> str:
+        """Post a message marked with `key`, and return its id."""
+
+    async def edit(self, place: Place, message_id: str, post: Post, key: str) -> None:
+        """Replace all of a message's content, even if it was left streaming."""
+
+    async def delete(self, place: Place, message_id: str) -> None: ...
+
+    async def find_sent(self, place: Place, key: str, since: float) -> str | None:
+        """The id of the message sent (or streamed) with `key` after `since`, if there is one."""
+
+    async def download(self, channel: Channel, file: File, limit: int) -> bytes:
+        """An attachment's content. Refuses anything over `limit` bytes."""
+
+    def thread_of(self, place: Place, message_id: str) -> str:
+        """The conversation that a message of ours, sent to `place`, belongs to."""
+
+    def link(self, place: Place, message_id: str) -> str | None:
+        """A message's address, worked out without a request."""
+
+    async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Reactions(Protocol):
+    async def react(self, channel: Channel, message_id: str, emoji: str) -> None:
+        """Add a reaction, named as in ":eyes:" without the colons."""
+
+
+@runtime_checkable
+class Streams(Protocol):
+    """Native streaming. `text` is only what is new; `steps` are only those that changed."""
+
+    def can_stream(self, place: Place) -> bool: ...
+
+    async def start_stream(
+        self, place: Place, reader_id: str, text: str, steps: Sequence[Step]
+    ) -> str: ...
+
+    async def append_stream(
+        self, place: Place, message_id: str, text: str, steps: Sequence[Step]
+    ) -> None: ...
+
+    async def stop_stream(self, place: Place, message_id: str, rest: Post, key: str) -> None:
+        """Append `rest`, with its footer and buttons, and end the stream."""
+
+
+@runtime_checkable
+class Whispers(Protocol):
+    async def whisper(self, place: Place, person_id: str, post: Post, token: str = "") -> None:
+        """Show a post to one person; it may never arrive. `token` is that of their click."""
+
+
+@runtime_checkable
+class Uploads(Protocol):
+    async def upload(self, place: Place, name: str, content: bytes, key: str) -> str:
+        """Share a file and return its id. `find_sent` finds it by `key`."""
+
+
+@runtime_checkable
+class Canvases(Protocol):
+    async def create_canvas(self, channel: Channel, title: str, markdown: str) -> str:
+        """Create a document that the channel can open, and return its address."""

@@ -1,0 +1,1 @@
+"""The one way out: the outbox, live progress, splitting and defusing."""

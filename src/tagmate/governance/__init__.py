@@ -1,0 +1,1 @@
+"""Access, approvals, the meter and the audit record."""

@@ -1,0 +1,1 @@
+"""Search over what a channel has said."""

@@ -1,0 +1,1 @@
+"""Intake, context, advance, the gate and the engine. Knows no feature."""
