@@ -47,7 +47,7 @@ _SHAPES = (
     ("github_pat_", r"github_pat_\w{50,}"),
     ("AKIA", rf"{_START}AKIA(?!\w{{9}}EXAMPLE)[A-Z0-9]{{16}}(?![A-Za-z0-9])"),
     ("ASIA", rf"{_START}ASIA(?=[A-Z]{{0,15}}\d)[A-Z0-9]{{16}}(?![A-Za-z0-9])"),
-    (":AA", r"(?:(?<![\d\\])(?<!\\u)|(?<=\\u[0-9a-f]{4}))\d{6,12}:AA[\w-]{32,}"),
+    (":AA", rf"(?:{_START}|(?<=bot))\d{{6,12}}:AA[\w-]{{32,}}"),
     (".", rf"[MNO][DTjz][A-Za-z0-9]{{21,26}}\.[\w-]{{6}}\.{_RANDOM}[\w-]{{27,}}"),
     (
         "PRIVATE KEY",

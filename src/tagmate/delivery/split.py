@@ -56,7 +56,7 @@ def split(markdown: str, limit: int) -> list[str]:
     if limit < MIN_LIMIT:
         raise ValueError(f"Can't split into messages of under {MIN_LIMIT} characters.")
     text = markdown.replace("\r\n", "\n").replace("\r", "\n").rstrip()
-    pieces = []
+    pieces: list[str] = []
     position, reopen = 0, ""
     while True:
         if not reopen and (blank := _BLANK_LINES.match(text, position)):
