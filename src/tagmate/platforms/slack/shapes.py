@@ -1,0 +1,37 @@
+"""Reading Slack's JSON, where any field may be absent, null or of another type."""
+
+import re
+from typing import Any
+
+Json = dict[str, Any]
+
+_TIMESTAMP = re.compile(r"[0-9]{1,12}(\.[0-9]{1,9})?")
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def record(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def array(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def records(value: object) -> list[Json]:
+    return [item for item in array(value) if isinstance(item, dict)]
+
+
+def first(source: Json, *keys: str) -> str:
+    """The first of these fields that holds any text."""
+    for key in keys:
+        if text := string(source.get(key)):
+            return text
+    return ""
+
+
+def seconds(ts: object) -> float:
+    """The time of a `ts`, or 0 if it is not one."""
+    return float(ts) if isinstance(ts, str) and _TIMESTAMP.fullmatch(ts) else 0
