@@ -41,6 +41,7 @@ images = texts(
         ("<!subteam^S1|@eng> <@&42>", "@·eng @·role"),
         ("_@here_ 请@everyone看", "_@·here_ 请@·everyone看"),
         ("&lt;!channel&gt; \\<\\!here\\>", "&lt;·!channel&gt; \\<·\\!here\\>"),
+        ("![]![a]\n\n[a]: u", "[][a]\n\n[a]: u"),
         ("Look![a [b]](http://x/y)", "Look[a [b]](http://x/y)"),
         ("![a][b] ![B]\n\n[b]: http://x", "[a][b] [B]\n\n[b]: http://x"),
     ],

@@ -15,7 +15,7 @@ _GROUP = r"<(?:!(channel|here|everyone|group|subteam)(?:\^\w{0,80})?|@&\w{1,80})
 _TAG = re.compile(rf"{MENTION.pattern}|(?i:{_GROUP})(?:\|([^<>\n]{{0,200}}))?>")
 _EXACT_MENTION = re.compile(r"<@([^<>]{1,80})>")
 
-_BRACKETS = re.compile(r"(?<!!)!++\[|[\[\]`<]|\\(?=[\[\]])|\n[ \t]*+\r?(?=\n)")
+_BRACKETS = re.compile(r"(?<!!)!++\[|[\[\]`<]|\\(?=!*+[\[\]])|\n[ \t]*+\r?(?=\n)")
 _DEFINITION = re.compile(r"(?:(\w)!*+)?[\[\]]([^\[\]]*+)(?=\]:)")
 
 # Scripts from U+0E00 on are mostly written without spaces, so each character counts as finished.
@@ -141,7 +141,8 @@ def _images_to_links(text: str) -> str:
                 opened, doubtful = [], []
             elif opened:
                 closed = opened.pop()
-                if following == "[" and defined:
+                # A reference may follow, perhaps only once its own `!` is dropped.
+                if following in ("[", "!") and defined:
                     doubtful.append(closed)
             label_start = end
     edges = [0, *(edge for span in sorted(images) for edge in span), len(text)]
