@@ -158,19 +158,19 @@ class Api:
     @cached_property
     def _client(self) -> AsyncWebClient:
         # The SDK's default retry handler would post again after a dropped connection.
-        client = AsyncWebClient(
-            self.bot_token, base_url=str(self.url), session=self.session, retry_handlers=[]
-        )
+        client = AsyncWebClient(base_url=str(self.url), session=self.session, retry_handlers=[])
         client.proxy = None  # The SDK ignores NO_PROXY, so the session decides.
         return client
 
     async def request(self, method: str, **args: Any) -> AsyncSlackResponse:
         args = {name: value for name, value in args.items() if value is not None}
+        token = self._app_token if method == "apps.connections.open" else self.bot_token
+        headers = {"Authorization": f"Bearer {token}"}
         try:
             with transport(method):
                 if method.startswith(_TAKES_JSON):
-                    return await self._client.api_call(method, json=args)
-                return await self._client.api_call(method, data=args)
+                    return await self._client.api_call(method, json=args, headers=headers)
+                return await self._client.api_call(method, data=args, headers=headers)
         except SlackApiError as error:
             raise _failure(method, error.response) from None
 
@@ -209,7 +209,7 @@ class Api:
 
     async def socket_url(self) -> str:
         """A one-time address. Asking for it takes no events; only connecting does."""
-        return str((await self.call("apps.connections.open", token=self._app_token))["url"])
+        return str((await self.call("apps.connections.open"))["url"])
 
     def is_slack(self, url: URL, service: str) -> bool:
         """Whether `url` is on Slack's host for `service` ("files", "hooks"), or on the API's."""
