@@ -1,7 +1,8 @@
 """A model request and its answer, in a form that no provider owns."""
 
+import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
@@ -12,6 +13,10 @@ class ToolSpec:
     name: str
     description: str
     parameters: Mapping[str, Any]  # JSON Schema.
+    schema_text: str = field(init=False, repr=False, compare=False)  # Counted on every request.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "schema_text", json.dumps(dict(self.parameters)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +55,7 @@ class Response:
     text: str
     calls: tuple[ToolCall, ...] = ()
     model: str = ""  # The model that the provider says it used.
-    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    usage: Usage = Usage()
     thinking: Thinking | None = None  # The level that was really applied.
     truncated: bool = False  # It ran into the output limit.
     native: str = ""  # Reasoning blocks and signatures, which only their own provider gets back.

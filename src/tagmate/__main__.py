@@ -1,0 +1,3 @@
+from tagmate.cli import main
+
+main()

@@ -1,0 +1,189 @@
+"""Reads settings, loads plugins and wires everything together. The only place that does."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import EntryPoint, entry_points
+
+import structlog
+
+from tagmate.backends.native import Native
+from tagmate.config.channels import ChannelFiles
+from tagmate.config.settings import Settings, prepare_data_dir
+from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.platform import Post
+from tagmate.core.secrets import Redactor
+from tagmate.core.tasks import Tasks
+from tagmate.delivery.outbox import Outbox
+from tagmate.delivery.parcels import Address
+from tagmate.governance.meter import Meter
+from tagmate.models import Providers
+from tagmate.platforms.local.platform import Local
+from tagmate.runtime import controls, recovery
+from tagmate.runtime.advance import advance
+from tagmate.runtime.catchup import PlatformInbox
+from tagmate.runtime.embedded import Embedded
+from tagmate.runtime.intake import Intake
+from tagmate.runtime.plugins import Registry
+from tagmate.runtime.services import Services
+from tagmate.runtime.window import Windows
+from tagmate.store.database import Database, Tx
+from tagmate.store.migrate import migrate
+from tagmate.store.runs import Run
+
+log = structlog.get_logger()
+
+Plugin = Callable[[Registry], object]
+
+_RECOVER_EVERY = 30
+_HOOK_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class App:
+    services: Services
+    intake: Intake
+    local: Local
+    listeners: list[asyncio.Task[None]]
+
+    async def wait(self) -> None:
+        """Returns never; raises once no chat platform is left that could connect."""
+        if not self.listeners:
+            await asyncio.Event().wait()
+        await asyncio.wait(self.listeners)
+        for listener in self.listeners:
+            listener.result()
+
+
+def load_registry(settings: Settings, redact: Redactor, extra: Iterable[Plugin] = ()) -> Registry:
+    """Built-in plugins load first, so that no other can take their names."""
+    registry = Registry(settings, redact)
+    controls.register(registry)
+    points = entry_points(group="tagmate.plugins")
+    for point in sorted(points, key=lambda p: (not p.module.startswith("tagmate."), p.name)):
+        registry.load(point.name, partial(_register, point))
+    for plugin in extra:
+        registry.load(plugin.__name__, plugin)
+    return registry
+
+
+@contextlib.asynccontextmanager
+async def running(
+    settings: Settings,
+    *,
+    serving: bool,
+    redact: Redactor | None = None,
+    plugins: Iterable[Plugin] = (),
+) -> AsyncIterator[App]:
+    """A live Tagmate. Without `serving`, it has local channels only and can run beside a server."""
+    prepare_data_dir(settings)
+    async with contextlib.AsyncExitStack() as stack:
+        owner = stack.enter_context(recovery.ownership(settings.data_dir, serving=serving))
+        migrate(settings.database)
+        registry = load_registry(settings, redact or Redactor(settings.env), plugins)
+        local = _add_platforms(registry, serving)
+        services, engine = _wire(registry, owner, serving)
+        stack.push_async_callback(_close, services, engine)
+        for start in registry.on_start:
+            await registry.attempt(start, services, seconds=_HOOK_SECONDS)
+        await services.db.write(recovery.recover, services)
+        app = App(services, Intake(services), local, [])
+        local.attach(app.intake.receive)
+        if serving:
+            await services.outbox.resume()
+            services.tasks.start(_keep_recovering(services), "recover")
+            listening = Tasks()
+            stack.push_async_callback(listening.drain, 0)
+            for platform in registry.platforms.values():
+                inbox = PlatformInbox(services, app.intake, platform)
+                if platform is local:
+                    listening.start(local.listen(inbox), "local")
+                else:
+                    app.listeners.append(listening.start(inbox.listen(), platform.name))
+            services.tasks.start(_load_model(services), "load model")
+        yield app
+
+
+def _register(point: EntryPoint, registry: Registry) -> None:
+    point.load()(registry)
+
+
+def _add_platforms(registry: Registry, serving: bool) -> Local:
+    settings = registry.settings
+    if not serving:
+        registry.platforms.clear()
+    elif settings.slack_bot_token or settings.slack_app_token:
+        if not (settings.slack_bot_token and settings.slack_app_token):
+            raise ConfigError(
+                "Slack needs both SLACK_BOT_TOKEN (xoxb-…) and SLACK_APP_TOKEN (xapp-…). "
+                "`tagmate doctor` says where to find the missing one."
+            )
+        from tagmate.platforms.slack.adapter import Slack
+
+        tokens = settings.slack_bot_token, settings.slack_app_token
+        registry.add_platform(Slack(*tokens, settings.slack_api_url))
+    local = Local(settings.data_dir)
+    registry.add_platform(local)
+    return local
+
+
+def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embedded]:
+    settings = registry.settings
+    db = Database(settings.database)
+    outbox = Outbox(db, registry.platforms, registry.clean, settings.data_dir)
+
+    def alert(tx: Tx, run: Run, text: str) -> None:
+        outbox.put(tx, Address(secrets.token_hex(8), run.channel_id, run.place), Post(f"⚠️ {text}"))
+
+    engine = Embedded(
+        lambda conversation: advance(services, conversation), settings.tagmate_max_runs
+    )
+    services = Services(
+        settings=settings,
+        registry=registry,
+        db=db,
+        files=ChannelFiles(settings, registry.schemas),
+        models=Providers(settings.env),
+        backend=Native(),
+        meter=Meter(db, settings.tagmate_tokens_per_day, alert),
+        outbox=outbox,
+        engine=engine,
+        windows=Windows(settings.context_window_messages),
+        tasks=Tasks(),
+        owner=owner,
+        serving=serving,
+    )
+    return services, engine
+
+
+async def _load_model(services: Services) -> None:
+    """Its SDK takes a second to import, which the first mention should not wait for."""
+    try:
+        await services.models.get(services.files.load("default").llm.model or "")
+    except TagmateError as error:
+        log.warning("the default model can't be used", cause=str(error))
+
+
+async def _keep_recovering(services: Services) -> None:
+    """Terminals come and go while the server runs."""
+    while True:
+        await asyncio.sleep(_RECOVER_EVERY)
+        with contextlib.suppress(TagmateError):
+            await services.db.write(recovery.recover, services)
+
+
+async def _close(services: Services, engine: Embedded) -> None:
+    seconds = services.settings.tagmate_drain_seconds if services.serving else 0
+    await engine.drain(seconds)
+    await services.db.write(lambda _: None)  # What was committed has now reached the outbox.
+    await services.outbox.drain(min(seconds, 4) or 1)
+    await services.tasks.drain(0)
+    for stop in services.registry.on_stop:
+        await services.registry.attempt(stop, seconds=_HOOK_SECONDS)
+    for platform in services.registry.platforms.values():
+        await services.registry.attempt(platform.close)
+    await services.models.close()
+    await services.db.close()

@@ -1,0 +1,178 @@
+"""A channel's folder, laid over `channels/default/` and read again whenever it changes."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock
+
+from tagmate.config.policy import (
+    Access,
+    Approvals,
+    Budget,
+    Llm,
+    Rule,
+    Schemas,
+    Section,
+    parse_budget,
+    parse_policy,
+)
+from tagmate.config.settings import Settings
+from tagmate.config.text import read_text, write_text
+from tagmate.core.errors import ConfigError
+
+DEFAULT = "default"
+_FILES = {"channel.md": "CHANNEL.md", "tools.toml": "tools.toml", "budget.md": "BUDGET.md"}
+_STRICTEST_FIRST: tuple[Rule, ...] = ("deny", "ask", "allow")
+
+S = TypeVar("S", bound=Section)
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """What one folder says."""
+
+    instructions: str = ""
+    sections: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class ChannelConfig:
+    inherited: Layer
+    own: Layer
+    llm: Llm  # With the installation's settings filled in.
+    budget: Budget
+
+    @property
+    def instructions(self) -> str:
+        return "\n\n".join(filter(None, (self.inherited.instructions, self.own.instructions)))
+
+    @property
+    def access(self) -> Access:
+        return self.table("access", Access())
+
+    @property
+    def approvals(self) -> Approvals:
+        return self.table("approvals", Approvals())
+
+    def table(self, name: str, base: S) -> S:
+        """A table of `tools.toml`, key by key: the channel's over the default's over `base`."""
+        return _overlay(name, base, self.inherited, self.own)
+
+    def rule(self, tool: str) -> Rule | None:
+        """The channel's file beats the default's, a name a pattern, a stricter pattern a laxer."""
+        tool = tool.lower()
+        for layer in (self.own, self.inherited):
+            if rules := layer.sections.get("tools"):
+                found = [rules[tool]] if tool in rules else _matching(rules, tool)
+                if found:
+                    return min(found, key=_STRICTEST_FIRST.index)
+        return None
+
+
+def _matching(rules: Mapping[str, Rule], tool: str) -> list[Rule]:
+    return [
+        rule for pattern, rule in rules.items() if "*" in pattern and fnmatchcase(tool, pattern)
+    ]
+
+
+def _overlay(name: str, base: S, *layers: Layer) -> S:
+    for layer in layers:
+        if table := layer.sections.get(name):
+            base = base.model_copy(update={k: getattr(table, k) for k in table.model_fields_set})
+    return base
+
+
+class ChannelFiles:
+    def __init__(self, settings: Settings, schemas: Schemas) -> None:
+        self._root = settings.channels_dir
+        self._schemas = schemas
+        self._llm = Llm(
+            model=settings.llm_model,
+            thinking=settings.llm_thinking,
+            fallback_model=settings.llm_fallback_model,
+            background_model=settings.llm_background_model,
+        )
+        self._budget = Budget()
+        self._layers: dict[str, tuple[object, Layer]] = {}
+
+    def load(self, folder: str) -> ChannelConfig:
+        """Raises ConfigError, naming the file and line, if either folder can't be read."""
+        layers = self.layer(DEFAULT), self.layer(folder)
+        llm = self._llm
+        for layer in layers:
+            if chosen := layer.sections.get("llm"):
+                llm = _keep_to_own_provider(_overlay("llm", llm, layer), chosen)
+        return ChannelConfig(*layers, llm, _overlay("limits", self._budget, *layers))
+
+    def layer(self, folder: str) -> Layer:
+        found = self._find(folder)
+        stamp = [_stamp(entry) for entry in found.values()]
+        cached = self._layers.get(folder)
+        if cached is None or cached[0] != stamp:
+            cached = self._layers[folder] = stamp, self._read(folder, found)
+        return cached[1]
+
+    def edit_policy(self, folder: str, change: Callable[[Any], None]) -> None:
+        """Let `change` alter `tools.toml` as a tomlkit document. Comments are kept."""
+        import tomlkit
+
+        with FileLock(self._root / ".lock"):
+            self.layer(folder)  # A broken file is reported, never overwritten.
+            entry = self._find(folder).get("tools.toml")
+            path = Path(entry.path) if entry else self._root / folder / "tools.toml"
+            label = f"channels/{folder}/{path.name}"
+            document = tomlkit.parse(read_text(path, label))
+            change(document)
+            text = tomlkit.dumps(document)
+            parse_policy(text, label, self._schemas)
+            write_text(path, text)
+
+    def move(self, old: str, new: str) -> None:
+        """A channel got a new id. Its rules and limits must follow it."""
+        if (self._root / old).is_dir() and not (self._root / new).exists():
+            (self._root / old).rename(self._root / new)
+
+    def _find(self, folder: str) -> dict[str, os.DirEntry[str]]:
+        """The folder's files, in any letter case: a `budget.md` must not lapse unnoticed."""
+        found: dict[str, os.DirEntry[str]] = {}
+        try:
+            with os.scandir(f"{self._root}/{folder}") as entries:
+                for entry in entries:
+                    name = _FILES.get(entry.name.lower())
+                    if name and found.setdefault(name, entry) is not entry:
+                        raise ConfigError(f"channels/{folder} has {name} twice. Keep one.")
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise ConfigError(f"channels/{folder} can't be read: {error.strerror}.") from None
+        return found
+
+    def _read(self, folder: str, found: Mapping[str, os.DirEntry[str]]) -> Layer:
+        def read(name: str) -> tuple[str, str]:
+            entry = found.get(name)
+            label = f"channels/{folder}/{entry.name if entry else name}"
+            return read_text(Path(entry.path), label) if entry else "", label
+
+        sections = parse_policy(*read("tools.toml"), self._schemas)
+        sections["limits"] = parse_budget(*read("BUDGET.md"))
+        return Layer(read("CHANNEL.md")[0].strip(), sections)
+
+
+def _keep_to_own_provider(llm: Llm, chosen: Llm) -> Llm:
+    """A channel that picks its own model inherits no helper models: they may be elsewhere."""
+    if chosen.model is None:
+        return llm
+    own = {"fallback_model": chosen.fallback_model, "background_model": chosen.background_model}
+    return llm.model_copy(update=own)
+
+
+def _stamp(entry: os.DirEntry[str]) -> tuple[object, ...]:
+    try:
+        stat = entry.stat()
+    except OSError:  # Reading it will say why.
+        return (entry.name,)
+    return entry.name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

@@ -1,0 +1,141 @@
+"""What `tools.toml` and `BUDGET.md` may say, and errors that name the file and line."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+
+from tagmate.config.settings import Level, Span, lowered
+from tagmate.core.errors import ConfigError
+
+Rule = Literal["allow", "ask", "deny"]
+Tokens = Annotated[int, Field(ge=0, lt=2**62)]
+Schemas = Mapping[str, TypeAdapter[Any]]
+
+
+class Section(BaseModel):
+    """A table in a channel file. Unknown keys are errors: a misspelt rule must not lapse."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class Llm(Section):
+    model: str | None = None
+    thinking: Level | None = None
+    fallback_model: str | None = None
+    background_model: str | None = None
+
+
+class Access(Section):
+    admins: tuple[str, ...] = ()
+
+
+class Approvals(Section):
+    approvers: tuple[str, ...] = ()
+    requester: bool = True
+    expire_hours: Span = 24
+
+
+class Budget(Section):
+    max_tokens_per_request: Tokens = 2_000_000
+    max_tokens_per_day: Tokens = 10_000_000
+    max_tokens_per_month: Tokens | None = None
+    alert_at_percent: float = Field(default=80, gt=0, le=100)
+
+
+def core_schemas() -> dict[str, TypeAdapter[Any]]:
+    return {
+        "llm": TypeAdapter(Llm),
+        "tools": TypeAdapter(dict[str, Annotated[Rule, BeforeValidator(lowered)]]),
+        "access": TypeAdapter(Access),
+        "approvals": TypeAdapter(Approvals),
+    }
+
+
+def parse_policy(text: str, label: str, schemas: Schemas) -> dict[str, Any]:
+    """Each top-level table of a TOML file, checked against its schema."""
+    sections = {}
+    for written, value in _toml(text, label).items():
+        name = written.lower()
+        if name not in schemas:
+            guess = difflib.get_close_matches(name, schemas, 1)
+            hint = f"Did you mean [{guess[0]}]?" if guess else f"Known: {', '.join(schemas)}."
+            raise _error(text, label, (written,), f"[{written}] is not a known section. {hint}")
+        if name in sections:
+            raise _error(text, label, (written,), f"[{name}] appears twice.")
+        try:
+            sections[name] = schemas[name].validate_python(_lower_keys(value))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            path = (name, *problem["loc"])
+            what = "not a known setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+            keys = ".".join(key for key in path if isinstance(key, str))
+            raise _error(text, label, path, f"{keys}: {what}.") from None
+    return sections
+
+
+_TOML_LINE = re.compile(r"\s*(\[\s*\w+\s*\]\s*(#.*)?$|[\w.\"-]+\s*=)")
+_LIMIT_IN_PROSE = re.compile(r"(max[_ -]tokens|alert[_ -]at)[\w\\ -]*\W*\d", re.IGNORECASE)
+
+
+def parse_budget(text: str, label: str) -> Budget:
+    """BUDGET.md is bare TOML, fenced TOML or prose. Prose is blanked, so line numbers hold."""
+    lines = []
+    for number, line in enumerate(text.split("\n"), 1):
+        is_toml = _TOML_LINE.match(line)
+        if not is_toml and not line.lstrip().startswith("#") and _LIMIT_IN_PROSE.search(line):
+            raise ConfigError(
+                f"{label}, line {number}: this looks like a limit but would not apply. "
+                "Write it on a line of its own, as: max_tokens_per_day = 500000"
+            )
+        lines.append(line if is_toml else "")
+    first = next((n for n, line in enumerate(lines) if line), None)
+    if first is None:
+        return Budget()
+    if not any(line.lstrip().startswith("[") for line in lines):
+        lines = [f"limits.{line.strip()}" if line else "" for line in lines]
+    limits: Budget = parse_policy("\n".join(lines), label, {"limits": TypeAdapter(Budget)})[
+        "limits"
+    ]
+    return limits
+
+
+def _toml(text: str, label: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text + "\n")
+    except RecursionError:
+        raise ConfigError(f"{label} is nested too deeply.") from None
+    except tomllib.TOMLDecodeError as error:
+        reason, _, where = str(error).rpartition(" (at ")
+        line = found[1] if (found := re.match(r"line (\d+)", where)) else text.count("\n") + 1
+        raise ConfigError(
+            f"{label}, line {line}: {reason}. "
+            'Text goes in straight quotes ("…"), and numbers have no commas or units.'
+        ) from None
+
+
+def _lower_keys(value: Any) -> Any:
+    """One level only: deeper keys, such as variable names, may depend on their case."""
+    if isinstance(value, list):
+        return [_lower_keys(item) for item in value]
+    return {k.lower(): v for k, v in value.items()} if isinstance(value, dict) else value
+
+
+def _error(text: str, label: str, path: tuple[str | int, ...], message: str) -> ConfigError:
+    """Follow a path of keys and list positions down the file to find its line."""
+    at, start = 0, 0
+    pattern = re.compile("")
+    for step in path:
+        if isinstance(step, str):
+            key = rf"^[ \t\[]*(?:[\w-]+\.)*[\"']?{re.escape(step)}[\"']?[ \t]*[=\].]"
+            pattern = re.compile(key, re.IGNORECASE | re.MULTILINE)
+            found = pattern.search(text, start)
+        else:
+            found = next(iter(list(pattern.finditer(text, start))[step:]), None)
+        if found:
+            at = start = found.start()
+    line = text.count("\n", 0, at) + 1
+    return ConfigError(f"{label}, line {line}: {message}")

@@ -1,0 +1,246 @@
+"""The one way out. Each key has one writer, so a draft and its answer never race."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import structlog
+
+from tagmate.core.chat import Channel, Message, Person, Place, Role
+from tagmate.core.errors import PlatformError, RateLimited
+from tagmate.core.platform import Platform, Post, Reactions, Uploads, Whispers
+from tagmate.core.tasks import Tasks
+from tagmate.delivery import parcels
+from tagmate.delivery.defuse import defuse, settled
+from tagmate.delivery.draft import Draft
+from tagmate.delivery.pace import Pace
+from tagmate.delivery.parcels import Address, Parcel, Upload
+from tagmate.delivery.progress import Progress
+from tagmate.delivery.sender import Sender
+from tagmate.delivery.split import split
+from tagmate.store.channels import change_conversation, open_conversation
+from tagmate.store.database import Database, Tx
+from tagmate.store.messages import add_message, find_message, rewrite_message
+
+log = structlog.get_logger()
+
+_SELF = Person("self", "Tagmate", Role.SELF)
+
+
+@dataclass(slots=True)
+class _Desk:
+    """A writer's work."""
+
+    address: Address
+    progress: Progress | None = None
+    parcel: Parcel | None = None
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+    sender: Sender | None = None
+    draft: Draft | None = None
+
+
+class Outbox:
+    def __init__(
+        self,
+        db: Database,
+        platforms: Mapping[str, Platform],
+        clean: Callable[[str], str],
+        data_dir: Path,
+    ) -> None:
+        self._db, self._platforms, self._clean, self._data_dir = db, platforms, clean, data_dir
+        self._paces = {name: Pace(platform.limits) for name, platform in platforms.items()}
+        self._reacting = {n: p for n, p in platforms.items() if isinstance(p, Reactions)}
+        self._desks: dict[str, _Desk] = {}
+        self._in_order: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
+        self._tasks = Tasks()
+
+    def put(
+        self,
+        tx: Tx,
+        address: Address,
+        content: Post | Upload | None,
+        people: Mapping[str, str] | None = None,
+    ) -> None:
+        """Promise a message, or change or withdraw it. Only `people` can be notified by it."""
+        if isinstance(content, Post):
+            content = self.safe(content, people)
+        tx.then(self._hand_over, parcels.put(tx, address, content))
+
+    @contextlib.contextmanager
+    def live(self, address: Address, progress: Progress) -> Iterator[None]:
+        """Show `progress` as it changes, until something is put under the same key."""
+        desk = self._desk(address)
+        desk.progress = progress
+        try:
+            yield
+        finally:
+            desk.progress = None
+            desk.news.set()
+
+    def react(self, channel: Channel, message_id: str, emoji: str) -> None:
+        platform = self._reacting.get(channel.platform)
+        if platform and self._paces[channel.platform].spare("react"):
+            self._tasks.start(self._react(platform, channel, message_id, emoji), "react")
+
+    def whisper(self, place: Place, person_id: str, post: Post, token: str = "") -> None:
+        """Show something to one person. Platforms don't promise that it arrives, so nor do we."""
+        platform = self._platforms[place.channel.platform]
+        if isinstance(platform, Whispers):
+            posts = _parts(self.safe(post), platform.limits.text)
+            self._tasks.start(self._whisper(platform, place, person_id, posts, token), "whisper")
+
+    def safe(self, post: Post, people: Mapping[str, str] | None = None) -> Post:
+        steps = tuple(replace(s, title=defuse(self._clean(s.title), {})) for s in post.steps)
+        text, footer = defuse(self._clean(post.text), people or {}), self._clean(post.footer)
+        return replace(post, text=text, steps=steps, footer=defuse(footer, {}))
+
+    async def resume(self) -> None:
+        for parcel in await self._db.write(parcels.undelivered):
+            self._hand_over(parcel)
+
+    async def drain(self, seconds: float) -> None:
+        await self._tasks.drain(seconds)
+
+    def _hand_over(self, parcel: Parcel) -> None:
+        if parcel.address.place.channel.platform in self._platforms:
+            desk = self._desk(parcel.address)
+            desk.parcel, desk.progress = parcel, None
+            desk.news.set()
+
+    def _desk(self, address: Address) -> _Desk:
+        if address.key not in self._desks:
+            desk = self._desks[address.key] = _Desk(address)
+            self._tasks.start(self._write(desk), "writer")
+        return self._desks[address.key]
+
+    async def _write(self, desk: _Desk) -> None:
+        wait = self._platforms[desk.address.place.channel.platform].limits.draft_after
+        try:
+            while desk.parcel or desk.progress:
+                desk.news.clear()
+                if parcel := desk.parcel:
+                    desk.parcel = None
+                    await self._deliver(desk, parcel)
+                    continue
+                timer = asyncio.get_running_loop().call_later(wait, desk.news.set)
+                await desk.news.wait()
+                timer.cancel()
+                if desk.progress and not desk.parcel:
+                    await self._show(desk, desk.progress)
+                    wait = desk.draft.interval if desk.draft else min(wait, 1)
+        finally:
+            del self._desks[desk.address.key]
+
+    def _sender(self, address: Address, standing: parcels.Standing) -> Sender:
+        name = address.place.channel.platform
+        return Sender(self._db, self._platforms[name], self._paces[name], address, standing)
+
+    async def _show(self, desk: _Desk, progress: Progress) -> None:
+        text = progress.text.lstrip()
+        text, steps, take = (
+            settled(text) if progress.growing else text,
+            progress.steps,
+            progress.take,
+        )
+        if not (text or steps or progress.expected):
+            return
+        post = self.safe(
+            Post(text, steps, buttons=(progress.stop,), state="working"), progress.people
+        )
+        if not desk.sender:
+            standing = await self._db.write(parcels.claim, desk.address)
+            desk.sender = self._sender(desk.address, standing)
+        desk.draft = desk.draft or Draft(desk.sender, progress.reader_id)
+        if not desk.parcel:
+            await desk.draft.show(post, take)
+
+    async def _deliver(self, desk: _Desk, parcel: Parcel) -> None:
+        address, content = parcel.address, parcel.content
+        sender = desk.sender = desk.sender or self._sender(address, parcel.standing)
+        draft, desk.draft = desk.draft, None
+        try:
+            lock = asyncio.Lock()
+            async with self._in_order.setdefault((address.channel_id, address.place.thread), lock):
+                if isinstance(content, Upload):
+                    content = await self._upload(sender, content)
+                    if content is None:
+                        return await self._db.write(_delivered, parcel, sender, ())
+                posts = _parts(content, sender.platform.limits.text) if content else []
+                streamed = draft is not None and await draft.finish(posts[0] if posts else Post())
+                for part, post in list(enumerate(posts))[streamed:]:
+                    await sender.put(part, post, last=part == len(posts) - 1)
+                await sender.keep_only(len(posts))
+        except PlatformError as error:
+            log.error("a message could not be delivered", key=address.key, cause=str(error))
+            return await self._db.write(parcels.note_refused, address.key, self._clean(str(error)))
+        return await self._db.write(_delivered, parcel, sender, posts)
+
+    async def _upload(self, sender: Sender, upload: Upload) -> Post | None:
+        """Share a file, or else return a post that says where its copy is."""
+        platform, place = sender.platform, sender.address.place
+        path = self._data_dir / upload.path
+
+        async def share() -> None:
+            await sender.look()
+            if not isinstance(platform, Uploads):
+                raise PlatformError("This chat takes no files.")
+            if path.stat().st_size > platform.limits.file_bytes:
+                raise PlatformError(f"It is over {platform.limits.file_bytes // 2**20} MB.")
+            if not sender.sent:
+                content = await asyncio.to_thread(path.read_bytes)
+                await sender.add(lambda key: platform.upload(place, upload.name, content, key))
+
+        try:
+            await sender.insist(share, patience=30)
+        except (PlatformError, OSError) as error:
+            why = f"{error.strerror}." if isinstance(error, OSError) else error
+            copy = f"A copy is in Tagmate's data folder, at `{upload.path}`."
+            return self.safe(Post(f"I couldn't upload `{upload.name}`. {why} {copy}"))
+        return None
+
+    async def _react(self, platform: Reactions, channel: Channel, message: str, emoji: str) -> None:
+        try:
+            await platform.react(channel, message, emoji)
+        except RateLimited as error:
+            self._paces[channel.platform].pause("react", error.retry_after)
+        except PlatformError as error:
+            log.info("a reaction was not shown", cause=str(error))
+
+    async def _whisper(
+        self, platform: Whispers, place: Place, person_id: str, posts: Sequence[Post], token: str
+    ) -> None:
+        try:
+            for post in posts:  # A click's token replaces one message, so it can't carry several.
+                await platform.whisper(place, person_id, post, token if len(posts) == 1 else "")
+        except PlatformError as error:
+            log.info("a private note was not shown", cause=str(error))
+
+
+def _parts(post: Post, limit: int) -> list[Post]:
+    """The footer and the buttons go on the last part."""
+    if len(post.text) <= limit:
+        return [post]
+    *first, last = split(post.text, limit) or [""]
+    return [*(Post(text, state=post.state) for text in first), replace(post, text=last)]
+
+
+def _delivered(tx: Tx, parcel: Parcel, sender: Sender, posts: Sequence[Post]) -> None:
+    """What we said is part of the channel's history, like anything that we heard."""
+    address = parcel.address
+    parcels.note_delivered(tx, parcel, sender.sent)
+    for message_id, post in zip(sender.sent, posts, strict=False):
+        thread = sender.platform.thread_of(address.place, message_id)
+        if post.state != "waiting":
+            place, now = Place(address.place.channel, thread), time.time()
+            message = Message(place, message_id, _SELF, post.text, now)
+            if add_message(tx, address.channel_id, message, address.run_id) is None:
+                stored = find_message(tx, address.channel_id, message_id)
+                if not stored.deleted:
+                    rewrite_message(tx, stored.id, message, run_id=address.run_id)
+        if thread != address.place.thread:  # Replies to a post of ours are follow-ups.
+            conversation = open_conversation(tx, address.channel_id, thread)
+            change_conversation(tx, conversation, replied_at=time.time())

@@ -1,0 +1,1 @@
+"""Channels that live only in our own store."""

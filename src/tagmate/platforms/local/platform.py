@@ -1,0 +1,89 @@
+"""The local platform: whoever is watching a thread is shown its posts as they change."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tagmate.core.chat import Channel, Event, File, Message, Person, Place, Role
+from tagmate.core.errors import PlatformError
+from tagmate.core.platform import Inbox, Limits, Post
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A post as it now stands. None: it was withdrawn."""
+
+    id: str
+    post: Post | None
+    private: bool = False
+
+
+class Local:
+    name = "local"
+    limits = Limits(text=1_000_000, draft_after=0.05, edit_every=0.05)
+
+    def __init__(self, data_dir: Path) -> None:
+        self._data_dir = data_dir
+        self._watchers: dict[tuple[str, str], list[Callable[[Shown], None]]] = {}
+
+    def attach(self, receive: Callable[[Event], Awaitable[None]]) -> None:
+        self.receive = receive
+
+    @contextlib.contextmanager
+    def watch(self, place: Place, show: Callable[[Shown], None]) -> Iterator[None]:
+        key = place.channel.id, place.thread
+        self._watchers.setdefault(key, []).append(show)
+        try:
+            yield
+        finally:
+            self._watchers[key].remove(show)
+            if not self._watchers[key]:
+                del self._watchers[key]
+
+    async def listen(self, inbox: Inbox) -> None:
+        await asyncio.Event().wait()
+
+    async def catch_up(self, since: float, threads: Sequence[Place]) -> AsyncIterator[Event]:
+        nothing: tuple[Event, ...] = ()
+        for event in nothing:
+            yield event
+
+    async def read_thread(self, place: Place) -> Sequence[Message]:
+        return ()
+
+    async def person(self, channel: Channel, person_id: str) -> Person:
+        return Person(person_id, person_id, Role.OPERATOR)
+
+    async def send(self, place: Place, post: Post, key: str) -> str:
+        self._show(place, Shown(key, post))
+        return key
+
+    async def edit(self, place: Place, message_id: str, post: Post, key: str) -> None:
+        self._show(place, Shown(message_id, post))
+
+    async def delete(self, place: Place, message_id: str) -> None:
+        self._show(place, Shown(message_id, None))
+
+    async def whisper(self, place: Place, person_id: str, post: Post, token: str = "") -> None:
+        self._show(place, Shown("", post, private=True))
+
+    async def find_sent(self, place: Place, key: str, since: float) -> str | None:
+        return None  # A message's id is its key, so sending it again replaces it.
+
+    async def download(self, channel: Channel, file: File, limit: int) -> bytes:
+        raise PlatformError("Local channels take no files yet.")
+
+    def thread_of(self, place: Place, message_id: str) -> str:
+        return place.thread or message_id
+
+    def link(self, place: Place, message_id: str) -> str | None:
+        return None
+
+    async def close(self) -> None:
+        self._watchers.clear()
+
+    def _show(self, place: Place, shown: Shown) -> None:
+        for show in self._watchers.get((place.channel.id, place.thread), ()):
+            show(shown)

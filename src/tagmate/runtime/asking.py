@@ -1,0 +1,70 @@
+"""Asking a model: through the meter, with retries."""
+
+import asyncio
+import random
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+import structlog
+
+from tagmate.config.channels import ChannelConfig
+from tagmate.core.errors import ModelError
+from tagmate.core.model import Model, Prompt, Response
+from tagmate.store.database import Tx
+from tagmate.store.runs import Run
+
+if TYPE_CHECKING:
+    from tagmate.runtime.services import Services
+
+log = structlog.get_logger()
+
+_LONGEST_WAIT = 60
+
+
+class Listener(Protocol):
+    def on_text(self, text: str) -> None: ...
+
+    def on_attempt_over(self) -> None: ...
+
+    def keep(self, tx: Tx, response: Response) -> None: ...
+
+
+async def background_model(services: "Services", config: ChannelConfig) -> Model:
+    name = config.llm.background_model or services.models.cheaper(config.llm.model or "")
+    return await services.models.get(name)
+
+
+async def ask(
+    services: "Services",
+    run: Run,
+    config: ChannelConfig,
+    model: Model,
+    prompt: Prompt,
+    purpose: str,
+    listener: Listener | None = None,
+) -> Response:
+    """Each attempt is reserved and settled by itself, so that retries can't hide from a cap."""
+    on_text: Callable[[str], None] = listener.on_text if listener else lambda _: None
+    attempt = 1
+    while True:
+        try:
+            return await services.meter.request(
+                run,
+                config.budget,
+                model,
+                prompt,
+                purpose=purpose,
+                on_text=on_text,
+                keep=listener.keep if listener else None,
+            )
+        except ModelError as error:
+            wait = error.retry_after or 2 ** (attempt - 1) * random.uniform(0.4, 0.8)
+            spent = attempt >= services.settings.tagmate_model_attempts or wait > _LONGEST_WAIT
+            if spent or not error.transient:
+                raise
+            log.warning("model request will be retried", run=run.id, cause=str(error))
+        finally:
+            if listener:
+                listener.on_attempt_over()
+        await asyncio.sleep(wait)
+        attempt += 1

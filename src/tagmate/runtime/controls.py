@@ -1,0 +1,119 @@
+"""Stop, Retry and the other buttons. They act at once and never queue."""
+
+from tagmate.core.chat import Click, Person
+from tagmate.core.errors import NotAllowed, TagmateError
+from tagmate.core.platform import Post
+from tagmate.governance import audit
+from tagmate.governance.access import refused_because, with_role
+from tagmate.runtime import approving, endings
+from tagmate.runtime.context import Context, Scope
+from tagmate.runtime.plugins import Kind, Registry
+from tagmate.runtime.services import Services
+from tagmate.store.database import StoreError, Tx
+from tagmate.store.runs import UNFINISHED, Run, add_run, change_run, find_runs, unfinished_in
+from tagmate.store.schema import conversations, runs
+
+
+def register(registry: Registry) -> None:
+    """The kinds of run and the buttons that exist without any feature."""
+    registry.add_kind(Kind("mention", "always"))
+    registry.add_kind(Kind("follow_up", "optional"))
+    registry.add_kind(Kind("task", "never"))
+    registry.add_kind(Kind("command", "always", urgent=True, perform=_command))
+    registry.actions |= {"stop": _stop, "retry": _retry}
+    registry.actions |= {"review": approving.on_click, "approve": approving.on_click}
+
+
+async def on_click(scope: Scope, click: Click) -> None:
+    """Anyone who can see a button can press it, so every click is authorised."""
+    services = scope.services
+    action = services.registry.actions.get(click.action)
+    try:
+        person = with_role(services.settings, scope.channel, click.person)
+        if refusal := refused_because(services.settings, scope.channel, person):
+            raise NotAllowed(refusal)
+        shown = await action(scope, click) if action else None
+    except StoreError:
+        raise
+    except TagmateError as error:
+        shown = Post(str(error))
+        if isinstance(error, NotAllowed):
+            detail = {"button": click.action, "reason": str(error)}
+            await scope.db.write(
+                audit.record, "refusal", person.id, scope.channel_id, None, **detail
+            )
+    if shown:
+        services.outbox.whisper(click.place, person.id, shown, click.token)
+
+
+def stop_thread(
+    tx: Tx, services: Services, channel_id: int, thread: str, by: Person, until: float
+) -> bool:
+    """Stop what was asked in a thread up to `until`. False if nothing was running."""
+    here = (conversations.c.channel_id == channel_id) & (conversations.c.thread == thread)
+    found = find_runs(tx, here, conversations.c.lane == "", UNFINISHED, runs.c.asked_at <= until)
+    endings.stop(tx, services, found, by)
+    return bool(found)
+
+
+def stop_own(tx: Tx, services: Services, channel_id: int, by: Person, until: float) -> bool:
+    """A "stop" outside any thread means the person's own requests in the channel."""
+    theirs = (runs.c.channel_id == channel_id) & (runs.c.requester_id == by.id)
+    found = find_runs(tx, theirs, conversations.c.lane == "", UNFINISHED, runs.c.asked_at <= until)
+    endings.stop(tx, services, found, by)
+    return bool(found)
+
+
+async def _command(ctx: Context) -> str:
+    found = ctx.services.registry.find_command(ctx.run.instruction)
+    if found is None:
+        raise TagmateError("That command is no longer installed.")
+    return await found[0].run(ctx, **found[1])
+
+
+async def _stop(scope: Scope, click: Click) -> Post | None:
+    def stop(tx: Tx) -> bool:
+        run = _clicked(tx, scope, click)
+        root = find_runs(tx, runs.c.id == run.root_id, UNFINISHED)
+        if root:
+            endings.stop(
+                tx, scope.services, unfinished_in(tx, root[0].conversation_id), click.person
+            )
+        return bool(root)
+
+    return None if await scope.db.write(stop) else Post("That has already ended.")
+
+
+async def _retry(scope: Scope, click: Click) -> Post | None:
+    """A new run on the same request, in the clicker's name. It keeps the tool results so far."""
+    services = scope.services
+
+    def retry(tx: Tx) -> None:
+        run = _clicked(tx, scope, click)
+        if run.state != "failed" or run.followed:
+            return
+        change_run(tx, run.id, followed=True)
+        post = endings.failure(run, run.result or "", retry=False)
+        services.outbox.put(tx, endings.reply_address(run), post)
+        add_run(
+            tx,
+            run.channel_id,
+            run.conversation_id,
+            "mention" if run.kind == "follow_up" else run.kind,
+            with_role(services.settings, scope.channel, click.person),
+            message_id=run.message_id,
+            instruction=run.instruction,
+            owner=services.owner,
+            asked_at=run.asked_at,
+        )
+        tx.then(services.wake, run)
+
+    await scope.db.write(retry)
+    return None
+
+
+def _clicked(tx: Tx, scope: Scope, click: Click) -> Run:
+    found = find_runs(tx, runs.c.key == click.value, runs.c.channel_id == scope.channel_id)
+    if not found:
+        raise TagmateError("I no longer know that request.")
+    return found[0]

@@ -1,0 +1,244 @@
+"""Store, acknowledge, then work: a message and the run that it starts are one transaction."""
+
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
+
+from tagmate.core.chat import (
+    MENTION,
+    Channel,
+    ChannelUpdate,
+    Click,
+    Deletion,
+    Event,
+    Listing,
+    Message,
+    Role,
+    Stop,
+)
+from tagmate.core.platform import Post
+from tagmate.delivery.parcels import Address
+from tagmate.governance import audit
+from tagmate.governance.access import closed_because, refused_because, with_role
+from tagmate.runtime import controls, endings
+from tagmate.runtime.context import Scope
+from tagmate.runtime.services import Services
+from tagmate.store import channels, journal, messages
+from tagmate.store.database import Row, Tx
+from tagmate.store.runs import add_run, find_runs, has_unfinished, unfinished_in
+from tagmate.store.schema import runs
+
+MAX_MESSAGE = 200_000  # Characters; five times what any platform allows.
+_STOP = re.compile(r"(stop|cancel)[.!]*", re.IGNORECASE)
+_TAGS = re.compile(rf"^{MENTION.pattern}[\s,:]*|(?<=\s){MENTION.pattern}$")
+
+
+class Intake:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._known: dict[tuple[str, str, str], tuple[Channel, int]] = {}
+
+    async def receive(self, event: Event, not_before: float = 0) -> None:
+        """Messages from before `not_before` are stored but start nothing."""
+        services, db = self._services, self._services.db
+        match event:
+            case Message():
+                await db.write(self._message, event, not_before)
+            case Deletion() | Listing():
+                await db.write(self._delete, event)
+            case Stop():
+                await db.write(self._stop, event)
+            case ChannelUpdate():
+                await db.write(self._update, event)
+            case Click():
+                channel = event.place.channel
+                channel_id = await db.write(self._channel_id, channel)
+                await controls.on_click(Scope(services, channel_id, channel, event.person), event)
+
+    def _channel_id(self, tx: Tx, channel: Channel) -> int:
+        key = channel.platform, channel.workspace, channel.id
+        known = self._known.get(key)
+        if known and known[0] == channel:
+            return known[1]
+        channel_id = channels.save_channel(tx, channel)
+        tx.then(self._known.__setitem__, key, (channel, channel_id))
+        return channel_id
+
+    def _message(self, tx: Tx, message: Message, not_before: float) -> None:
+        services, channel = self._services, message.place.channel
+        message = _cleaned(services, message)
+        oldest = max(not_before, time.time() - services.settings.tagmate_catch_up_hours * 3600)
+        answerable = message.at >= oldest and message.author.role > Role.BOT
+        if refusal := closed_because(services.settings, channel):
+            if message.addressed and answerable:  # Only a marker is kept, so it is refused once.
+                channel_id = self._channel_id(tx, channel)
+                if not messages.find_message(tx, channel_id, message.id):
+                    messages.erase_message(tx, channel_id, message.id)
+                    self._refuse(tx, channel_id, message, refusal)
+            return
+        channel_id = self._channel_id(tx, channel)
+        message_id = messages.add_message(tx, channel_id, message) or self._again(
+            tx, channel_id, message
+        )
+        if message_id is None:
+            return
+        if answerable:
+            self._judge(tx, channel_id, message_id, message)
+        if services.registry.on_message:
+            tx.then(self._tell_plugins, channel_id, message, message_id)
+
+    def _again(self, tx: Tx, channel_id: int, message: Message) -> int | None:
+        """A redelivery or an edit. Returns the message's id if it must still be judged."""
+        stored = messages.find_message(tx, channel_id, message.id)
+        if stored.deleted:
+            return None
+        if message.edited_at > stored.edited_at:
+            messages.rewrite_message(tx, stored.id, message, unjudged=False)
+            if message.text != stored.text or bool(message.files) != bool(stored.files):
+                self._forget(tx, channel_id, stored)
+            tagged_late = message.addressed and not stored.addressed
+            if tagged_late and not find_runs(tx, runs.c.message_id == stored.id):
+                return int(stored.id)
+        elif stored.unjudged:
+            messages.mark_judged(tx, stored.id)
+        return int(stored.id) if stored.unjudged else None
+
+    def _judge(self, tx: Tx, channel_id: int, message_id: int, message: Message) -> None:
+        """Code decides first whether this is for the teammate at all."""
+        services, place = self._services, message.place
+        if not message.addressed and not self._is_follow_up(tx, channel_id, message):
+            return None
+        if refusal := refused_because(services.settings, place.channel, message.author):
+            if message.addressed:
+                self._refuse(tx, channel_id, message, refusal)
+            return None
+        words = _TAGS.sub("", message.text.strip()).strip()
+        if _STOP.fullmatch(words):
+            return self._stop_by_word(tx, channel_id, message)
+        kind, lane, instruction = "mention" if message.addressed else "follow_up", "", ""
+        if message.addressed and not message.files and services.registry.find_command(words):
+            kind, lane, instruction = "command", "command", words
+        conversation_id = channels.open_conversation(tx, channel_id, place.thread, lane)
+        if kind == "mention" and place.thread != message.id:
+            self._interrupt_waiting(tx, conversation_id)
+        add_run(
+            tx,
+            channel_id,
+            conversation_id,
+            kind,
+            message.author,
+            message_id=message_id,
+            instruction=instruction,
+            owner=services.owner,
+            asked_at=message.at,
+        )
+        tx.then(services.engine.wake, channel_id, conversation_id, None, kind == "command")
+        if kind == "mention":
+            tx.then(services.outbox.react, place.channel, message.id, "eyes")
+        return None
+
+    def _is_follow_up(self, tx: Tx, channel_id: int, message: Message) -> bool:
+        thread = message.place.thread
+        if not thread or thread == message.id or MENTION.match(message.text):
+            return False
+        conversation = channels.find_conversation(tx, channel_id, thread)
+        if conversation is None:
+            return False
+        if conversation.muted:
+            return bool(_STOP.fullmatch(message.text.strip()))
+        hours = self._services.settings.tagmate_follow_up_hours
+        return message.at < conversation.replied_at + hours * 3600 or has_unfinished(
+            tx, conversation.id
+        )
+
+    def _interrupt_waiting(self, tx: Tx, conversation_id: int) -> None:
+        """A mention must not wait a day behind an approval: the model reads it and decides."""
+        for run in unfinished_in(tx, conversation_id)[:1]:
+            if run.state == "waiting":
+                endings.withdraw_approvals(tx, self._services, run)
+                endings.resume(tx, self._services, run)
+
+    def _stop_by_word(self, tx: Tx, channel_id: int, message: Message) -> None:
+        services, place, by = self._services, message.place, message.author
+        if place.thread == message.id:
+            stopped = controls.stop_own(tx, services, channel_id, by, message.at)
+        else:
+            stopped = controls.stop_thread(tx, services, channel_id, place.thread, by, message.at)
+        if message.addressed and (not stopped or place.thread == message.id):
+            post = Post("Stopped your requests here." if stopped else "Nothing is running here.")
+            services.outbox.put(tx, Address(f"{channel_id}-{message.id}", channel_id, place), post)
+
+    def _refuse(self, tx: Tx, channel_id: int, message: Message, why: str) -> None:
+        audit.record(tx, "refusal", message.author.id, channel_id, reason=why)
+        place = message.place
+        if place.thread == message.id:  # A private note shows only in a thread that exists.
+            place = replace(place, thread="")
+        tx.then(self._services.outbox.whisper, place, message.author.id, Post(why))
+
+    def _stop(self, tx: Tx, event: Stop) -> None:
+        settings, channel = self._services.settings, event.place.channel
+        person = with_role(settings, channel, event.person)
+        if not refused_because(settings, channel, person):
+            channel_id, thread = self._channel_id(tx, channel), event.place.thread
+            controls.stop_thread(tx, self._services, channel_id, thread, person, float("inf"))
+
+    def _delete(self, tx: Tx, event: Deletion | Listing) -> None:
+        channel = event.channel if isinstance(event, Deletion) else event.place.channel
+        if closed_because(self._services.settings, channel):
+            return
+        channel_id = self._channel_id(tx, channel)
+        for key in (
+            [event.id]
+            if isinstance(event, Deletion)
+            else messages.missing_from(tx, channel_id, event)
+        ):
+            if stored := messages.erase_message(tx, channel_id, key):
+                self._forget(tx, channel_id, stored)
+                asked = find_runs(tx, runs.c.message_id == stored.id)
+                endings.stop(tx, self._services, asked, None)
+                for run in find_runs(tx, runs.c.id == stored.run_id) if stored.run_id else ():
+                    journal.forget_answer(tx, run.conversation_id, run.id)
+
+    def _forget(self, tx: Tx, channel_id: int, stored: Row) -> None:
+        journal.forget_message(tx, stored.id)
+        registry = self._services.registry
+        for eraser in registry.eraser:
+            registry.attempt_now(eraser, tx, self._services, channel_id, stored.id)
+
+    def _update(self, tx: Tx, event: ChannelUpdate) -> None:
+        services, channel = self._services, event.channel
+        if event.old_id:
+            channels.rekey_channel(tx, channel, event.old_id)
+            services.files.move(replace(channel, id=event.old_id).folder, channel.folder)
+        self._known.clear()
+        channel_id = self._channel_id(tx, channel)
+        if not closed_because(services.settings, channel):
+            for hook in services.registry.on_join:
+                tx.then(self._start_hook, hook, services, channel_id, channel)
+
+    def _tell_plugins(self, channel_id: int, message: Message, message_id: int) -> None:
+        scope = Scope(self._services, channel_id, message.place.channel, message.author)
+        for hook in self._services.registry.on_message:
+            self._start_hook(hook, scope, message, message_id)
+
+    def _start_hook(self, hook: Callable[..., Awaitable[None]], *args: object) -> None:
+        self._services.tasks.start(self._services.registry.attempt(hook, *args), "hook")
+
+
+def store_history(tx: Tx, services: Services, channel_id: int, found: Iterable[Message]) -> None:
+    """Keep messages read from history. One that intake then hears of can still start a run."""
+    for message in found:
+        messages.add_message(tx, channel_id, _cleaned(services, message), unjudged=True)
+
+
+def _cleaned(services: Services, message: Message) -> Message:
+    clean, author = services.clean, message.author
+    author = with_role(services.settings, message.place.channel, author)
+    if not author.name.isascii():
+        author = replace(author, name=clean(author.name))
+    text = clean(message.text[:MAX_MESSAGE])
+    if text == message.text and author is message.author and not message.files:
+        return message
+    files = tuple(replace(file, name=clean(file.name)) for file in message.files)
+    return replace(message, text=text, author=author, files=files)

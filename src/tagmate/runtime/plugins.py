@@ -1,0 +1,178 @@
+"""The registry: everything that a feature, built in or installed, can add."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import structlog
+from pydantic import TypeAdapter
+from sqlalchemy.exc import OperationalError
+
+from tagmate.config.policy import core_schemas
+from tagmate.config.settings import Settings
+from tagmate.core.chat import Channel, Click, Message
+from tagmate.core.checks import Check
+from tagmate.core.platform import Platform, Post
+from tagmate.core.secrets import Redactor
+from tagmate.runtime.tool import Output, Tool, from_function
+from tagmate.store.database import Tx
+from tagmate.store.messages import Line
+from tagmate.store.runs import Run
+
+if TYPE_CHECKING:
+    from tagmate.runtime.context import Context, Scope
+    from tagmate.runtime.services import Services
+
+log = structlog.get_logger()
+
+F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
+H = TypeVar("H", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    pattern: re.Pattern[str]
+    usage: str
+    summary: str
+    run: Callable[..., Awaitable[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """A kind of run. Kinds differ in their trigger and in these few points."""
+
+    name: str
+    speaks: Literal["always", "optional", "never"]
+    urgent: bool = False  # It does not wait for a free place among the runs.
+    # Does the work instead of the agent loop, and returns the reply.
+    perform: Callable[["Context"], Awaitable[str]] | None = None
+
+
+class Hooks(list[H]):
+    """A list of functions that adds to itself when used as a decorator."""
+
+    def __call__(self, hook: H) -> H:
+        self.append(hook)
+        return hook
+
+
+class Registry:
+    """Handed to each plugin's `register` function, which should only register."""
+
+    def __init__(self, settings: Settings, redact: Redactor) -> None:
+        self.settings, self.redact = settings, redact
+        self.tools: dict[str, Tool] = {}
+        self.commands: list[Command] = []
+        self.kinds: dict[str, Kind] = {}
+        self.platforms: dict[str, Platform] = {}
+        self.schemas = core_schemas()
+        # What a button does, by its action. The post returned is shown to the clicker alone.
+        self.actions: dict[str, Callable[[Scope, Click], Awaitable[Post | None]]] = {}
+        self.failures: dict[str, str] = {}
+        # Tools that depend on the channel. Asked before every model request, so keep it quick.
+        self.toolset: Hooks[Callable[[Context], Awaitable[Iterable[Tool]]]] = Hooks()
+        # Standing text, after CHANNEL.md. It should rarely change: prompts are cached.
+        self.section: Hooks[Callable[[Context], Awaitable[str]]] = Hooks()
+        # A note for the model about the requests that a run has just read.
+        self.briefing: Hooks[Callable[[Context, Sequence[Line]], Awaitable[Output | None]]] = (
+            Hooks()
+        )
+        # Rewrites a tool's result before it is journalled.
+        self.result_filter: Hooks[Callable[[Context, Tool, Output], Awaitable[Output]]] = Hooks()
+        # Told of each new message, with its stored id, once it is safely stored.
+        self.on_message: Hooks[Callable[[Scope, Message, int], Awaitable[None]]] = Hooks()
+        # Told that the teammate was invited to a channel.
+        self.on_join: Hooks[Callable[[Services, int, Channel], Awaitable[None]]] = Hooks()
+        # These two share the transaction that ends the run, or edits or deletes the message.
+        self.after_run: Hooks[Callable[[Tx, Services, Run], None]] = Hooks()
+        self.eraser: Hooks[Callable[[Tx, Services, int, int], None]] = Hooks()
+        self.on_start: Hooks[Callable[[Services], Awaitable[None]]] = Hooks()
+        self.on_stop: Hooks[Callable[[], Awaitable[None]]] = Hooks()
+        self.doctor: Hooks[Callable[[], Awaitable[Iterable[Check]]]] = Hooks()
+
+    def tool(self, **options: Any) -> Callable[[F], F]:
+        """Offer `async def name(ctx, typed, arguments)`. Options are the fields of `Tool`."""
+
+        def register(function: F) -> F:
+            self.add_tool(from_function(function, **options))
+            return function
+
+        return register
+
+    def add_tool(self, tool: Tool) -> None:
+        _add(self.tools, tool.name, tool)
+
+    def command(self, pattern: str, usage: str, summary: str) -> Callable[[F], F]:
+        """Answer messages that match all of `pattern`, with no model call.
+
+        The function gets the context and the pattern's named groups. After a crash it may be
+        called again.
+        """
+
+        def register(function: F) -> F:
+            compiled = re.compile(rf"(?:{pattern})[.!?]*", re.IGNORECASE | re.DOTALL)
+            self.commands.append(Command(compiled, usage, summary, function))
+            return function
+
+        return register
+
+    def add_kind(self, kind: Kind) -> None:
+        _add(self.kinds, kind.name, kind)
+
+    def add_platform(self, platform: Platform) -> None:
+        _add(self.platforms, platform.name, platform)
+
+    def add_policy(self, name: str, schema: Any) -> None:
+        """Let `tools.toml` have a `[name]` table, or `[[name]]` for a list, of this type."""
+        _add(self.schemas, name, TypeAdapter(schema))
+
+    def clean(self, text: str) -> str:
+        """Text that is fit to store, prompt or post: valid Unicode, and no secret."""
+        return self.redact(text.encode(errors="replace").decode().replace("\0", ""))
+
+    def find_command(self, text: str) -> tuple[Command, dict[str, str]] | None:
+        for command in self.commands:
+            if found := command.pattern.fullmatch(text):
+                return command, {k: v for k, v in found.groupdict().items() if v is not None}
+        return None
+
+    def load(self, name: str, register: Callable[["Registry"], object]) -> None:
+        """A plugin that raises is left out whole."""
+        before = {k: copy(v) for k, v in vars(self).items() if isinstance(v, dict | list)}
+        try:
+            register(self)
+        except (Exception, SystemExit) as error:
+            vars(self).update(before)
+            self.report(name, error)
+
+    def report(self, name: str, error: BaseException) -> None:
+        self.failures[name] = self.redact(f"{type(error).__name__}: {error}")
+        log.error("a plugin failed", plugin=name, exc_info=error)
+
+    async def attempt(
+        self, hook: Callable[..., Awaitable[Any]], *args: object, seconds: float | None = None
+    ) -> Any:
+        """Call a hook. If it raises or takes too long, report that and give None."""
+        try:
+            return await (asyncio.wait_for(hook(*args), seconds) if seconds else hook(*args))
+        except (Exception, SystemExit) as error:
+            self.report(hook.__module__, error)
+            return None
+
+    def attempt_now(self, hook: Callable[..., None], *args: object) -> None:
+        """The same, for hooks that share a transaction. A database failure still undoes it."""
+        try:
+            hook(*args)
+        except OperationalError:
+            raise
+        except Exception as error:
+            self.report(hook.__module__, error)
+
+
+def _add(table: dict[str, Any], name: str, value: object) -> None:
+    if name in table:
+        raise ValueError(f"{name} is already registered")
+    table[name] = value

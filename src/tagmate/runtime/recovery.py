@@ -1,0 +1,64 @@
+"""Picking up where an ended process left off.
+
+One server and any number of terminals can share a DATA_DIR. Each holds a file lock for as long
+as it lives and marks its runs with that lock's name, so the kernel says whose runs are orphans.
+"""
+
+import contextlib
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from sqlalchemy import select, update
+
+from tagmate.core.errors import TagmateError
+from tagmate.governance.meter import settle_abandoned
+from tagmate.runtime.services import Services
+from tagmate.store.database import Tx
+from tagmate.store.runs import UNFINISHED, find_runs
+from tagmate.store.schema import runs, usage
+
+
+@contextlib.contextmanager
+def ownership(data_dir: Path, *, serving: bool) -> Iterator[str]:
+    """Gives this process's name. Only one process at a time can be the server."""
+    name = secrets.token_hex(8)
+    with contextlib.ExitStack() as stack:
+        if serving:
+            try:
+                stack.enter_context(FileLock(data_dir / "server.lock", blocking=False))
+            except Timeout:
+                raise TagmateError(
+                    f"Another Tagmate is already serving {data_dir}. Stop it first, or give "
+                    "this one its own DATA_DIR and its own chat app."
+                ) from None
+        path = data_dir / "locks" / name
+        path.parent.mkdir(exist_ok=True)
+        stack.callback(path.unlink, missing_ok=True)
+        stack.enter_context(FileLock(path))
+        yield name
+
+
+def recover(tx: Tx, services: Services) -> None:
+    """A server resumes all it can reach; a terminal only background work of local channels."""
+    holding = select(runs.c.owner).join(usage).where(usage.c.held.is_not(None))
+    owners = {row.owner for row in tx.all(holding.union(select(runs.c.owner).where(UNFINISHED)))}
+    folder = services.settings.data_dir / "locks"
+    gone = [name for name in owners - {None, services.owner} if not _alive(folder / name)]
+    settle_abandoned(tx, runs.c.owner.in_(gone))
+    tx.run(update(runs).where(UNFINISHED, runs.c.owner.in_(gone)).values(owner=None))
+    for run in find_runs(tx, UNFINISHED, runs.c.owner.is_(None)):
+        platform = run.place.channel.platform
+        background = platform == "local" and not run.message_id and not run.parent_id
+        if platform in services.registry.platforms and (services.serving or background):
+            tx.then(services.wake, run)
+
+
+def _alive(path: Path) -> bool:
+    try:
+        with FileLock(path, blocking=False):
+            path.unlink(missing_ok=True)
+    except Timeout:
+        return True
+    return False

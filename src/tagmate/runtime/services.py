@@ -1,0 +1,45 @@
+"""The parts of a running Tagmate, as `app` wires them together."""
+
+from dataclasses import dataclass
+
+from tagmate.config.channels import ChannelFiles
+from tagmate.config.settings import Settings
+from tagmate.core.backend import Backend
+from tagmate.core.chat import Channel
+from tagmate.core.engine import Engine
+from tagmate.core.model import Models
+from tagmate.core.platform import Platform
+from tagmate.core.tasks import Tasks
+from tagmate.delivery.outbox import Outbox
+from tagmate.governance.meter import Meter
+from tagmate.runtime.plugins import Registry
+from tagmate.runtime.window import Windows
+from tagmate.store.database import Database
+from tagmate.store.runs import Run
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    settings: Settings
+    registry: Registry
+    db: Database
+    files: ChannelFiles
+    models: Models
+    backend: Backend
+    meter: Meter
+    outbox: Outbox
+    engine: Engine
+    windows: Windows
+    tasks: Tasks  # Cancelled at shutdown.
+    owner: str  # Marks this process's runs.
+    serving: bool  # False in a terminal that runs the teammate only for its own conversation.
+
+    def platform(self, channel: Channel) -> Platform:
+        return self.registry.platforms[channel.platform]
+
+    def wake(self, run: Run) -> None:
+        kind = self.registry.kinds.get(run.kind)
+        self.engine.wake(run.channel_id, run.conversation_id, urgent=bool(kind and kind.urgent))
+
+    def clean(self, text: str) -> str:
+        return self.registry.clean(text)

@@ -1,0 +1,89 @@
+"""Channels and their conversations."""
+
+import time
+
+from sqlalchemy import bindparam, case, select, update
+
+from tagmate.core.chat import Channel
+from tagmate.core.errors import TagmateError
+from tagmate.store.database import Row, Tx, upsert
+from tagmate.store.schema import channels, conversations
+
+_NEW = upsert(channels)
+_SAVE = _NEW.on_conflict_do_update(
+    index_elements=["platform", "workspace", "key"],
+    set_={name: _NEW.excluded[name] for name in ("name", "kind", "shared", "joined")}
+    | {
+        "heard_since": case(
+            (channels.c.joined, channels.c.heard_since), else_=_NEW.excluded.heard_since
+        )
+    },
+).returning(channels.c.id)
+_BY_ID = select(channels).where(channels.c.id == bindparam("id"))
+_CONVERSATION = select(conversations).where(
+    conversations.c.channel_id == bindparam("channel_id"),
+    conversations.c.thread == bindparam("thread"),
+    conversations.c.lane == bindparam("lane"),
+)
+_OPEN = (
+    upsert(conversations)
+    .on_conflict_do_update(
+        index_elements=["channel_id", "thread", "lane"], set_={"lane": conversations.c.lane}
+    )
+    .returning(conversations.c.id)
+)
+_CHANGE = update(conversations).where(conversations.c.id == bindparam("conversation"))
+
+
+def to_channel(row: Row) -> Channel:
+    return Channel(row.platform, row.workspace, row.key, row.name, row.kind, row.shared, row.joined)
+
+
+def save_channel(tx: Tx, channel: Channel) -> int:
+    values = {n: getattr(channel, n) for n in ("platform", "workspace", "name", "kind")}
+    values |= {"key": channel.id, "shared": channel.shared, "joined": channel.joined}
+    return int(tx.one(_SAVE, values | {"heard_since": time.time()}).id)
+
+
+def load_channel(tx: Tx, channel_id: int) -> Channel:
+    return to_channel(tx.one(_BY_ID, {"id": channel_id}))
+
+
+def heard_since(tx: Tx, channel_id: int) -> float:
+    return float(tx.one(_BY_ID, {"id": channel_id}).heard_since)
+
+
+def all_channels(tx: Tx) -> dict[int, Channel]:
+    return {row.id: to_channel(row) for row in tx.all(select(channels))}
+
+
+def find_channel(tx: Tx, name: str) -> tuple[int, Channel]:
+    """The channel that a person means by a folder name or `#name`."""
+    known, wanted = all_channels(tx).items(), name.strip().removeprefix("#").lower()
+    found = [] if name.startswith("#") else [c for c in known if c[1].folder.lower() == wanted]
+    found = found or [c for c in known if c[1].name.lower() == wanted]
+    if not found:
+        raise TagmateError(f"No channel is called {name}. Give its folder name or #name.")
+    if len(found) > 1:
+        folders = ", ".join(channel.folder for _, channel in found)
+        raise TagmateError(f"Several channels are called {name}. Choose one of: {folders}.")
+    return found[0]
+
+
+def rekey_channel(tx: Tx, channel: Channel, old_id: str) -> None:
+    """The platform gave the channel a new id. Its history goes with it."""
+    same = (channels.c.platform == channel.platform) & (channels.c.workspace == channel.workspace)
+    if not tx.one(select(channels.c.id).where(same, channels.c.key == channel.id)):
+        tx.run(update(channels).where(same, channels.c.key == old_id).values(key=channel.id))
+
+
+def find_conversation(tx: Tx, channel_id: int, thread: str) -> Row:
+    return tx.one(_CONVERSATION, {"channel_id": channel_id, "thread": thread, "lane": ""})
+
+
+def open_conversation(tx: Tx, channel_id: int, thread: str, lane: str = "") -> int:
+    return int(tx.one(_OPEN, {"channel_id": channel_id, "thread": thread, "lane": lane}).id)
+
+
+def change_conversation(tx: Tx, conversation_id: int, **values: object) -> None:
+    tx.run(_CHANGE, {"conversation": conversation_id, **values})

@@ -1,0 +1,90 @@
+"""The transcript: everything a run heard, said and did, in order."""
+
+import time
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+import orjson
+from sqlalchemy import bindparam, delete, insert, select, update
+
+from tagmate.store.database import Tx, dumps
+from tagmate.store.schema import entries, entry_sources
+
+# heard:    ids of the messages that the run read at this point; their text stays in `messages`
+# note:     text that the runtime or a plugin added
+# response: what the model said
+# intent:   a tool call is about to be made
+# result:   what came of it
+# summary:  stands in for older entries and messages
+Kind = Literal["heard", "note", "response", "intent", "result", "summary"]
+
+REMOVED = "[Removed: a message that this drew on was edited or deleted.]"
+
+
+class Entry(NamedTuple):
+    id: int
+    run_id: int
+    kind: Kind
+    body: dict[str, Any]
+    at: float
+
+
+_c = entries.c
+_ADD = insert(entries).returning(_c.id)
+_CITE = insert(entry_sources)
+_SINCE = (
+    select(_c.id, _c.run_id, _c.kind, _c.body, _c.at)
+    .where(_c.conversation_id == bindparam("conversation"), _c.id > bindparam("epoch"))
+    .order_by(_c.id)
+)
+_CITING = (
+    select(entries)
+    .join(entry_sources, entry_sources.c.entry_id == _c.id)
+    .where(entry_sources.c.message_id == bindparam("message"))
+)
+_REWRITE = update(entries).where(_c.id == bindparam("entry"))
+
+
+def append(
+    tx: Tx,
+    conversation_id: int,
+    run_id: int,
+    kind: Kind,
+    body: dict[str, Any],
+    sources: Iterable[int] = (),
+) -> Entry:
+    """Add an entry. `sources` are the messages whose content it repeats."""
+    at = time.time()
+    values = {"conversation_id": conversation_id, "run_id": run_id, "kind": kind, "at": at}
+    entry_id = tx.one(_ADD, values | {"body": dumps(body)}).id
+    if cited := [{"message_id": message, "entry_id": entry_id} for message in set(sources)]:
+        tx.run(_CITE, cited)
+    return Entry(entry_id, run_id, kind, body, at)
+
+
+def load(tx: Tx, conversation_id: int, epoch: int) -> list[Entry]:
+    rows = tx.all(_SINCE, {"conversation": conversation_id, "epoch": epoch})
+    return [Entry(id_, run, kind, orjson.loads(body), at) for id_, run, kind, body, at in rows]
+
+
+def sources_of(tx: Tx, entry_ids: Iterable[int]) -> set[int]:
+    cited = select(entry_sources.c.message_id).where(entry_sources.c.entry_id.in_(list(entry_ids)))
+    return {row.message_id for row in tx.all(cited)}
+
+
+def forget_message(tx: Tx, message_id: int) -> None:
+    """Take a changed or deleted message out of the entries that repeat it."""
+    for row in tx.all(_CITING, {"message": message_id}):
+        if row.kind == "summary":  # What it covered is still there, to be summarised again.
+            tx.run(delete(entries).where(_c.id == row.id))
+        else:
+            body = orjson.loads(row.body) | {"text": REMOVED, "images": []}
+            tx.run(_REWRITE, {"entry": row.id, "body": dumps(body)})
+
+
+def forget_answer(tx: Tx, conversation_id: int, run_id: int) -> None:
+    """Someone deleted a run's reply, so the model no longer sees it either."""
+    for entry in load(tx, conversation_id, 0):
+        if entry.run_id == run_id and entry.kind == "response" and not entry.body["calls"]:
+            body = entry.body | {"text": "[This reply was deleted.]", "native": ""}
+            tx.run(_REWRITE, {"entry": entry.id, "body": dumps(body)})

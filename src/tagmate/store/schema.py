@@ -1,0 +1,224 @@
+"""The tables that every feature shares. Times are Unix seconds; JSON is stored as text."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+
+
+def required(name: str, kind: Any, default: str | None = None) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default=default)
+
+
+def serial() -> Column[int]:
+    return Column("id", Integer, primary_key=True)
+
+
+def reference(name: str, table: str, *, nullable: bool = False) -> Column[int]:
+    return Column(name, Integer, ForeignKey(f"{table}.id"), nullable=nullable)
+
+
+channels = Table(
+    "channels",
+    metadata,
+    serial(),
+    required("platform", Text),
+    required("workspace", Text),
+    required("key", Text),  # The platform's id.
+    required("name", Text),
+    required("kind", Text),
+    required("shared", Boolean),
+    required("joined", Boolean),
+    required("heard_since", Double),  # What was said before this, we may never have heard.
+    UniqueConstraint("platform", "workspace", "key"),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    serial(),
+    reference("channel_id", "channels"),
+    required("key", Text),  # The platform's id.
+    required("thread", Text),
+    required("author_id", Text),
+    required("author_name", Text),
+    required("author_role", Integer),
+    required("text", Text),
+    Column("files", Text),
+    required("at", Double),
+    required("edited_at", Double, "0"),
+    required("addressed", Boolean, "0"),
+    # It was read from history, so intake has yet to decide whether it starts a run.
+    required("unjudged", Boolean, "0"),
+    # The row stays, emptied, so that a late redelivery can't bring the message back.
+    required("deleted", Boolean, "0"),
+    Column("run_id", Integer),  # Of the teammate's own replies.
+    UniqueConstraint("channel_id", "key"),
+    Index("messages_by_time", "channel_id", "at"),
+    Index("messages_by_thread", "channel_id", "thread", "at"),
+    sqlite_autoincrement=True,
+)
+
+conversations = Table(
+    "conversations",
+    metadata,
+    serial(),
+    reference("channel_id", "channels"),
+    required("thread", Text),
+    required("lane", Text),  # Empty for the thread's talk; other work runs beside it.
+    required("muted", Boolean, "0"),
+    required("replied_at", Double, "0"),
+    required("epoch", Integer, "0"),  # Entries up to this id belong to an earlier start.
+    required("floor", Double, "0"),  # Messages before this time are not shown.
+    UniqueConstraint("channel_id", "thread", "lane"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    serial(),
+    required("key", Text),  # Random, so that it can mark posts and buttons.
+    reference("channel_id", "channels"),
+    reference("conversation_id", "conversations"),
+    required("kind", Text),
+    required("state", Text),
+    required("requester_id", Text),
+    required("requester_name", Text),
+    required("requester_role", Integer),
+    required("timezone", Text),
+    Column("message_id", Integer),
+    required("instruction", Text),
+    Column("parent_id", Integer),
+    required("marks", Text),
+    Column("owner", Text),  # The process that works on it.
+    required("asked_at", Double),
+    Column("wake_at", Double),
+    Column("ended_at", Double),
+    required("worked", Double, "0"),
+    required("restarts", Integer, "0"),
+    required("replies", Integer, "0"),  # Messages it has closed; an approval request is one.
+    Column("result", Text),  # A sub-task's report, or why the run failed.
+    required("followed", Boolean, "0"),  # Its report was read, or its Retry was used.
+    UniqueConstraint("key"),
+    Index("runs_by_conversation", "conversation_id", "state"),
+    Index("runs_by_state", "state"),
+    Index("runs_by_parent", "parent_id"),
+    Index("runs_by_message", "message_id"),
+    sqlite_autoincrement=True,
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    serial(),
+    reference("conversation_id", "conversations"),
+    reference("run_id", "runs"),
+    required("kind", Text),
+    required("body", Text),
+    required("at", Double),
+    Index("entries_by_conversation", "conversation_id", "id"),
+    sqlite_autoincrement=True,
+)
+
+entry_sources = Table(
+    "entry_sources",
+    metadata,
+    Column("message_id", Integer, primary_key=True),
+    Column("entry_id", Integer, primary_key=True),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    serial(),
+    required("key", Text),
+    reference("run_id", "runs"),
+    required("slot", Text),  # Which call of which response.
+    required("tool", Text),
+    required("arguments", Text),
+    required("reason", Text),
+    required("notice", Text),  # The outbox key of its message in the thread.
+    required("state", Text),
+    required("expires_at", Double),
+    Column("decided_by", Text),
+    UniqueConstraint("key"),
+    UniqueConstraint("run_id", "slot"),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("key", Text, primary_key=True),
+    reference("channel_id", "channels"),
+    required("thread", Text),
+    Column("run_id", Integer),
+    Column("body", Text),  # What should stand there; null once it does.
+    required("version", Integer),
+    required("sent", Text, "[]"),  # The platform's id of each part.
+    required("created_at", Double),
+    Column("error", Text),
+)
+Index("outbox_pending", outbox.c.created_at, sqlite_where=outbox.c.body.is_not(None))
+
+usage = Table(
+    "usage",
+    metadata,
+    serial(),
+    reference("channel_id", "channels"),
+    reference("run_id", "runs"),
+    required("requester_id", Text),
+    required("purpose", Text),
+    required("model", Text),
+    required("at", Double),
+    Column("held", Integer),  # The reservation; null once settled.
+    required("input", Integer),
+    required("output", Integer, "0"),
+    required("cache_read", Integer, "0"),
+    required("cache_write", Integer, "0"),
+    Column("cost", Double),
+    required("estimated", Boolean, "1"),
+    Index("usage_by_run", "run_id"),
+)
+Index("usage_open", usage.c.id, sqlite_where=usage.c.held.is_not(None))
+
+spend = Table(
+    "spend",
+    metadata,
+    Column("account", Text, primary_key=True),  # Such as "channel:7:2027-01-02".
+    required("used", BigInteger),
+    required("held", BigInteger),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    serial(),
+    required("at", Double),
+    Column("channel_id", Integer),
+    Column("run_id", Integer),
+    required("actor", Text),
+    required("action", Text),
+    required("detail", Text),
+    sqlite_autoincrement=True,
+)
+
+cursors = Table(
+    "cursors",
+    metadata,
+    Column("platform", Text, primary_key=True),
+    required("first_start", Double),
+    required("heard_until", Double),
+)

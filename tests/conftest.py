@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+from tests.fakes.model import FakeModel
+from tests.fakes.slack import FakeSlack
+from tests.harness import Team
+
+_FOREIGN = ("ANTHROPIC_", "OPENAI_", "AZURE_", "GEMINI_", "GOOGLE_", "GROQ_", "OLLAMA_", "SLACK_")
+
+
+@pytest.fixture(autouse=True)
+def no_real_credentials(monkeypatch):
+    """No test can reach a real model or chat by way of the developer's environment."""
+    for name in os.environ:
+        if name.startswith(_FOREIGN):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+async def team(request, tmp_path):
+    """Not yet started. `@pytest.mark.slack(agents=True)` sets up its fake Slack."""
+    marker = request.node.get_closest_marker("slack")
+    async with FakeSlack(**marker.kwargs if marker else {}) as slack, FakeModel() as model:
+        team = Team(slack, model, tmp_path)
+        try:
+            yield team
+        finally:
+            await team.stop()
+        assert not model.refused
