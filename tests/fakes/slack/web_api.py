@@ -76,7 +76,7 @@ class WebApi:
         if fault.how == 429:
             return _limited(fault.retry_after)
         if isinstance(fault.how, int):
-            return web.Response(status=fault.how, text="<h1>Error</h1>", content_type="text/html")
+            return web.Response(status=fault.how, text="upstream error")
         return web.json_response({"ok": False, "error": fault.how})
 
     async def _answer(self, request, call):

@@ -71,6 +71,8 @@ def test_any_post_within_the_limit_is_valid(text, titles, footer, buttons, plain
     [
         (429, RateLimited),
         (500, Unclear),
+        (503, Unclear),
+        (200, Unclear),
         ("drop", Unclear),
         ("internal_error", Unclear),
         ("fatal_error", Unclear),

@@ -173,6 +173,8 @@ class Api:
                 return await self._client.api_call(method, data=args, headers=headers)
         except SlackApiError as error:
             raise _failure(method, error.response) from None
+        except AttributeError:  # The SDK trips over a 200 that is not a JSON object.
+            raise _failure(method, None) from None
 
     async def call(self, method: str, **args: Any) -> Json:
         return record((await self.request(method, **args)).data)

@@ -5,12 +5,12 @@ The SDK's own client retries a bad token for ever and hides disconnections, whic
 
 import asyncio
 import contextlib
+import json
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import aiohttp
-import orjson
 import structlog
 
 from tagmate.core.chat import Place, Stop
@@ -99,8 +99,8 @@ class Listener:
 
     def _parse(self, frame: str) -> Json:
         try:
-            return record(orjson.loads(frame))
-        except orjson.JSONDecodeError:
+            return record(json.loads(frame))
+        except (ValueError, RecursionError):
             self._inbox.missed()
             return {}
 
@@ -155,8 +155,7 @@ class Listener:
             self._inbox.missed()
             return False
         with contextlib.suppress(aiohttp.ClientError, OSError):  # Slack will send it again.
-            ack = orjson.dumps({"envelope_id": envelope["envelope_id"]})
-            await socket.send_frame(ack, aiohttp.WSMsgType.TEXT)
+            await socket.send_json({"envelope_id": envelope["envelope_id"]})
         if isinstance(event, Stop):
             await self._stopped(event.place)
         return True

@@ -9,7 +9,10 @@ _TIMESTAMP = re.compile(r"[0-9]{1,12}(\.[0-9]{1,9})?")
 
 
 def string(value: object) -> str:
-    return value if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return ""
+    # Text cut in the middle of an emoji holds half a surrogate pair, which no database takes.
+    return value if value.isascii() else value.encode(errors="replace").decode()
 
 
 def record(value: object) -> Json:
