@@ -50,7 +50,7 @@ BARE_NAMES = {"claude-": "anthropic", r"gpt-\d|chatgpt-|o\d(-|$)": "openai", "ge
 CHEAPER = {
     r"anthropic/claude-(?!.*haiku)": "anthropic/claude-haiku-4-5",
     r"openai/(gpt-4|chatgpt-)(?!.*(mini|nano))": "openai/gpt-4o-mini",
-    r"openai/(gpt-[5-9]|o\d)(?!.*(mini|nano|luna))": "openai/gpt-5-mini",
+    r"openai/(gpt-[5-9]|o\d)(?!.*(mini|nano|luna))": "openai/gpt-5.4-mini",
     r"gemini/gemini-2\.5(?!.*lite)": "gemini/gemini-2.5-flash-lite",
     r"gemini/gemini-[3-9](?!.*lite)": "gemini/gemini-3.1-flash-lite",
     r"groq/llama-3\.3-70b": "groq/llama-3.1-8b-instant",

@@ -128,7 +128,7 @@ class Reader:
         call_id, name = delta.get("id") or "", function.get("name") or ""
         call = self._call_at.get(delta.get("index"))
         # Some servers give every call the same index, or none.
-        if call is None or (name and call["name"] and call_id != (call_id and call["id"])):
+        if call is None or (name and call["name"] and _is_whole(call, call_id)):
             call = {"id": "", "name": "", "pieces": [], "extra": None}
             self._call_at[delta.get("index")] = call
             self._calls.append(call)
@@ -169,6 +169,17 @@ class Reader:
             if isinstance(cost, float) and cost > 0 and not usage.get("is_byok")
             else None,
         )
+
+
+def _is_whole(call: Json, next_id: str) -> bool:
+    """Whether a delta that names a tool begins a new call, or only repeats this one's name."""
+    if next_id and next_id != call["id"]:
+        return True
+    try:
+        orjson.loads("".join(call["pieces"]))
+    except orjson.JSONDecodeError:
+        return False
+    return True
 
 
 def _count(value: Any) -> int:

@@ -48,7 +48,7 @@ def _readable(item: Input, images: bool) -> Input:
     if not item.images and item.text.isascii():
         return item
     shown = tuple(image for image in item.images if images and image.media_type in IMAGE_TYPES)
-    notes = [UNSEEN] * (len(item.images) - len(shown))
+    notes: list[str] = [UNSEEN] * (len(item.images) - len(shown))
     return replace(item, text="\n".join(filter(None, [encodable(item.text), *notes])), images=shown)
 
 

@@ -105,9 +105,9 @@ def _anthropic(model: str, traits: Traits) -> Traits:
 
 
 def _gemini(model: str, traits: Traits) -> Traits:
-    from pydantic_ai.profiles.google import google_model_profile
+    from pydantic_ai.providers.google import GoogleProvider
 
-    profile: Mapping[str, Any] = google_model_profile(model) or {}
+    profile: Mapping[str, Any] = GoogleProvider.model_profile(model) or {}
     if not profile.get("google_supports_thinking_level"):
         return replace(traits, levels=_levels(profile, *LEVELS[1:5]), budgets=GEMINI_BUDGETS)
     minimal = profile.get("google_supports_minimal_thinking_level", True)

@@ -1,6 +1,8 @@
 """HTTP clients for the SDKs: pooled, patient, and sending only what Tagmate chose to."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tagmate.models.catalog import Route
@@ -11,6 +13,23 @@ PROTOCOL_HEADERS = frozenset(
     {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
     | {"anthropic-version", "anthropic-beta"}
 )
+_responses: ContextVar[list[Any]] = ContextVar("responses")
+
+
+@asynccontextmanager
+async def closing_responses() -> AsyncIterator[None]:
+    """Google's SDK leaves a cancelled stream open, and running up a bill, until it is collected."""
+    token = _responses.set([])
+    try:
+        yield
+    finally:
+        for response in _responses.get():
+            await response.aclose()
+        _responses.reset(token)
+
+
+async def _remember(response: Any) -> None:
+    _responses.get([]).append(response)
 
 
 def _credentials(route: Route) -> Mapping[str, str]:
@@ -22,12 +41,19 @@ def _credentials(route: Route) -> Mapping[str, str]:
 
 def client_options(route: Route, httpx: Any) -> dict[str, Any]:
     """Arguments for an AsyncClient of `httpx`, which is that package or its successor."""
-    credentials = _credentials(route)
+    own = dict(_credentials(route))
+    # llama.cpp offers keep-alive and then hangs up after each stream, which fails the next request.
+    if not route.official:
+        own["connection"] = "close"
+
+    async def learn_keep_alive(response: Any) -> None:
+        if response.headers.get("server") != "llama.cpp":
+            own.pop("connection", None)
 
     async def own_headers_only(request: Any) -> None:
         # SDKs add accounts and custom headers from os.environ, and facts about this machine.
         kept = {name: value for name, value in request.headers.items() if name in PROTOCOL_HEADERS}
-        request.headers = httpx.Headers({**kept, **credentials})
+        request.headers = httpx.Headers({**kept, **own})
 
     host = httpx.URL(route.url).host
     return {
@@ -37,9 +63,20 @@ def client_options(route: Route, httpx: Any) -> dict[str, Any]:
         ),
         "timeout": httpx.Timeout(3600, connect=10),
         "follow_redirects": False,
-        "event_hooks": {"request": [own_headers_only]},
+        "event_hooks": {"request": [own_headers_only], "response": [_remember, learn_keep_alive]},
         # HTTP_PROXY must not carry a local model's prompts off this machine.
         "trust_env": host not in ("localhost", "::1") and not host.startswith("127."),
+    }
+
+
+def sdk_options(url: str, http: Any) -> dict[str, Any]:
+    """Retries are the runtime's, which meters each attempt."""
+    return {
+        "api_key": PLACEHOLDER_KEY,
+        "base_url": url,
+        "max_retries": 0,
+        "timeout": http.timeout,
+        "http_client": http,
     }
 
 
@@ -50,12 +87,6 @@ def openai_client(route: Route) -> Any:
     path = {"ollama": "/v1", "ollama-cloud": "/v1", "azure": "/openai/v1"}.get(route.provider, "")
     if route.api_version:
         path = f"/openai/deployments/{route.model}"
-    options = client_options(route, httpx2)
-    return openai.AsyncOpenAI(
-        api_key=PLACEHOLDER_KEY,
-        base_url=route.url + path,
-        default_query={"api-version": route.api_version} if route.api_version else None,
-        max_retries=0,
-        timeout=options["timeout"],
-        http_client=openai.DefaultAioHttpClient(**options),
-    )
+    http = openai.DefaultAioHttpClient(**client_options(route, httpx2))
+    query = {"api-version": route.api_version} if route.api_version else None
+    return openai.AsyncOpenAI(**sdk_options(route.url + path, http), default_query=query)

@@ -12,7 +12,13 @@ from pydantic_ai.tools import ToolDefinition
 from tagmate.core.model import Prompt, Response, Usage
 from tagmate.models.base import Answer, Connected, Traits
 from tagmate.models.catalog import Route
-from tagmate.models.transport import PLACEHOLDER_KEY, client_options, openai_client
+from tagmate.models.transport import (
+    PLACEHOLDER_KEY,
+    client_options,
+    closing_responses,
+    openai_client,
+    sdk_options,
+)
 from tagmate.models.vendor_messages import (
     read_parts,
     starts_paragraph,
@@ -27,6 +33,8 @@ class VendorModel(Connected):
     api = "vendor"
 
     def __init__(self, route: Route, traits: Traits, model: Model[Any], close: Close) -> None:
+        if model.profile.get("thinking_always_enabled"):  # As when a retired name is rerouted.
+            traits = traits.thinking(*(level for level in traits.levels if level != "off"))
         super().__init__(route, traits)
         self._model = model
         self._close = close
@@ -54,7 +62,10 @@ class VendorModel(Connected):
             for tool in prompt.tools
         ]
         parameters = ModelRequestParameters(function_tools=tools)
-        async with self._model.request_stream(messages, settings, parameters) as events:
+        async with (
+            closing_responses(),
+            self._model.request_stream(messages, settings, parameters) as events,
+        ):
             answer.started = True
             pieces: list[str] = []
             async for event in events:
@@ -109,14 +120,8 @@ def _anthropic(route: Route) -> tuple[Model[Any], Close]:
     from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    options = client_options(route, httpx2)
-    client = anthropic.AsyncAnthropic(
-        api_key=PLACEHOLDER_KEY,
-        base_url=route.url,
-        max_retries=0,
-        timeout=options["timeout"],
-        http_client=anthropic.DefaultAioHttpClient(**options),
-    )
+    http = anthropic.DefaultAioHttpClient(**client_options(route, httpx2))
+    client = anthropic.AsyncAnthropic(**sdk_options(route.url, http))
     cache = AnthropicModelSettings(anthropic_cache_instructions=True, anthropic_cache_messages=True)
     provider = AnthropicProvider(anthropic_client=client)
     return AnthropicModel(route.model, provider=provider, settings=cache), client.close
@@ -141,14 +146,8 @@ def _groq(route: Route) -> tuple[Model[Any], Close]:
     from pydantic_ai.models.groq import GroqModel
     from pydantic_ai.providers.groq import GroqProvider
 
-    options = client_options(route, httpx)
-    client = groq.AsyncGroq(
-        api_key=PLACEHOLDER_KEY,
-        base_url=route.url,
-        max_retries=0,
-        timeout=options["timeout"],
-        http_client=httpx.AsyncClient(**options),
-    )
+    http = httpx.AsyncClient(**client_options(route, httpx))
+    client = groq.AsyncGroq(**sdk_options(route.url, http))
     return GroqModel(route.model, provider=GroqProvider(groq_client=client)), client.close
 
 
