@@ -1,0 +1,72 @@
+"""The `tagmate` command. `--help` loads every command module, so they import little up front."""
+
+import importlib
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tagmate.cli import commands
+from tagmate.cli.common import say
+from tagmate.core.errors import TagmateError
+
+
+def main() -> None:
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    try:
+        app(_env_file_first(sys.argv[1:]), prog_name="tagmate")
+    except TagmateError as error:
+        say(str(error))
+        sys.exit(1)
+
+
+def _root(
+    ctx: typer.Context,
+    env_file: Annotated[
+        Path | None, typer.Option(help="Read settings from this file, not from DATA_DIR/.env.")
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A shared AI teammate for team chat.
+
+    With no command it serves, or opens a local chat if no chat platform is set up.
+    """
+    if version:
+        from importlib.metadata import version as version_of
+
+        print(f"tagmate {version_of('tagmate')}")
+        raise typer.Exit
+    ctx.obj = env_file and env_file.expanduser()
+    if ctx.invoked_subcommand is None:
+        from tagmate.cli.commands.serve import start
+
+        start(ctx)
+
+
+def _env_file_first(args: list[str]) -> list[str]:
+    """`--env-file` belongs to the root command, but may be typed after any other."""
+    first: list[str] = []
+    others: list[str] = []
+    rest = iter(args)
+    for arg in rest:
+        if arg == "--":
+            others += [arg, *rest]
+        elif arg.startswith("--env-file="):
+            first.append(arg)
+        elif arg == "--env-file":
+            if (path := next(rest, None)) is None:
+                return [arg]  # The parser says what is missing.
+            first += [arg, path]
+        else:
+            others.append(arg)
+    return first + others

@@ -1,0 +1,1 @@
+"""Every module here has `register(app)`, which adds its commands to the typer app."""

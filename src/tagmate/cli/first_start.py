@@ -1,0 +1,92 @@
+"""What to tell someone whose Tagmate has no model yet."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import typer
+
+from tagmate.cli import common
+from tagmate.config.settings import Settings, prepare_data_dir
+from tagmate.config.text import read_text, write_text
+from tagmate.core.errors import ConfigError
+from tagmate.models import Providers, local_ollama_models
+
+
+def with_model(ctx: typer.Context, folder: str = "default", request: str = "") -> Settings:
+    """Settings under which this channel can answer. Raises ConfigError, saying what to set."""
+    settings = common.settings(ctx)
+    problem = _problem(settings, settings.llm_model)
+    if not problem or _needs_none(settings, folder, request):
+        return settings
+    lines = [f"No model is ready. {problem}", *model_advice(settings)]
+    # Someone who chose a model wants that one repaired, not another.
+    if "LLM_MODEL" not in settings.env and (found := common.run(local_ollama_models(settings.env))):
+        model = f"ollama/{found[0]}"
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            lines.append(f"Ollama is running. To use it, set: LLM_MODEL={model}")
+        else:
+            common.say("\n".join(lines))
+            question = f"Ollama is running. Use {model}, and save that choice?"
+            if not typer.confirm(common.printable(question), default=True, err=True):
+                raise typer.Exit(1)
+            _save_model(settings, model)
+            common.say(f"Saved LLM_MODEL={model} in {settings.env_file}.")
+            return common.settings(ctx)
+    raise ConfigError("\n".join(lines))
+
+
+def model_advice(settings: Settings) -> list[str]:
+    lines = [f"Put it in {settings.env_file} as NAME=value, or in the environment."]
+    if "LLM_MODEL" not in settings.env:
+        lines.append(
+            "For another provider, set its key and LLM_MODEL, as in "
+            "OPENAI_API_KEY=… and LLM_MODEL=openai/gpt-4o."
+        )
+    return lines + unread_env_file(settings)
+
+
+def unread_env_file(settings: Settings) -> list[str]:
+    """It may belong to any project, so it is only pointed out."""
+    here = Path(".env")
+    if not here.is_file() or here.resolve() == settings.env_file.resolve():
+        return []
+    return ["The .env in this folder was not read. To use it, add: --env-file .env"]
+
+
+def _problem(settings: Settings, model: str) -> str:
+    try:
+        Providers(settings.env).check(model)
+    except ConfigError as error:
+        return str(error)
+    return ""
+
+
+def _needs_none(settings: Settings, folder: str, request: str) -> bool:
+    """The request is a command, or the channel's files name a model that is ready."""
+    import logging
+
+    from tagmate.app import load_registry
+    from tagmate.config.channels import ChannelFiles
+    from tagmate.config.logs import configure_logs
+    from tagmate.core.secrets import Redactor
+
+    redact = Redactor(settings.env)
+    configure_logs(redact, logging.CRITICAL)  # A start reports the plugins that fail.
+    registry = load_registry(settings, redact)
+    if registry.find_command(request.strip()):
+        return True
+    model = ChannelFiles(settings, registry.schemas).load(folder).llm.model
+    return not _problem(settings, model or "")
+
+
+def _save_model(settings: Settings, model: str) -> None:
+    """The file is replaced by one that only its owner can read."""
+    prepare_data_dir(settings)
+    path = settings.env_file
+    text = re.sub(r"(?<=[^\n])\Z", "\n", read_text(path, str(path)))
+    try:
+        write_text(path, f"{text}LLM_MODEL={shlex.quote(model)}\n")
+    except OSError as error:
+        raise ConfigError(f"{path} can't be written: {error.strerror}.") from None
