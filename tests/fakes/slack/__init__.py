@@ -35,7 +35,7 @@ Faults:
     scopes (a set that can be changed), agents_enabled = False (answers feature_disabled)
 
 `time_scale` shortens Slack's minute for rate limits and later redeliveries; 1 is real time.
-`stream_seconds` and `ack_seconds` are in real seconds.
+`rates.time_scale` can be changed later. `stream_seconds` and `ack_seconds` are in real seconds.
 """
 
 from tests.fakes.slack.server import FakeSlack

@@ -26,6 +26,7 @@ class FakeSlack(Workspace):
         self.calls = []
         self.socket = SocketMode(ack_seconds, time_scale)
         self._api = WebApi(self, time_scale)
+        self.rates = self._api.rates
         self._mention_first = False
 
     async def __aenter__(self):

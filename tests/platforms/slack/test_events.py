@@ -218,6 +218,7 @@ def anything(rng, depth):
 
 async def test_no_shape_of_event_is_left_unacknowledged(slack, inbox, heard):
     rng = random.Random(1)
+    slack.rates.time_scale = 1e-6  # So many changes to one channel would meet the rate limit.
     slack.fail("users.info", "user_not_found", times=None)
     for n in range(600):
         noise = {key: anything(rng, 3) for key in rng.sample(FIELDS, 10)}
