@@ -133,7 +133,7 @@ def _add_platforms(registry: Registry, serving: bool) -> Local:
 def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embedded]:
     settings = registry.settings
     db = Database(settings.database)
-    outbox = Outbox(db, registry.platforms, registry.clean, settings.data_dir)
+    outbox = Outbox(db, registry.platforms, registry.redact, settings.data_dir)
 
     def alert(tx: Tx, run: Run, text: str) -> None:
         outbox.put(tx, Address(secrets.token_hex(8), run.channel_id, run.place), Post(f"⚠️ {text}"))

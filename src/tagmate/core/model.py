@@ -1,8 +1,7 @@
 """A model request and its answer, in a form that no provider owns."""
 
-import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
@@ -13,10 +12,6 @@ class ToolSpec:
     name: str
     description: str
     parameters: Mapping[str, Any]  # JSON Schema.
-    schema_text: str = field(init=False, repr=False, compare=False)  # Counted on every request.
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "schema_text", json.dumps(dict(self.parameters)))
 
 
 @dataclass(frozen=True, slots=True)

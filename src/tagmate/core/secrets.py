@@ -143,3 +143,8 @@ def _replace(text: str, secret: str, replacement: str) -> str:
     # A backslash left dangling before the replacement would make JSON invalid.
     whole = (part[:-1] if (len(part) - len(part.rstrip("\\"))) % 2 else part for part in parts)
     return replacement.join((*whole, last))
+
+
+def cleaned(redact: Redactor, text: str) -> str:
+    """Text that is fit to store, prompt or post: valid Unicode, and no secret."""
+    return redact(text.encode(errors="replace").decode().replace("\0", ""))

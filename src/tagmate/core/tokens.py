@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import orjson
+
 from tagmate.core.model import Item, Prompt, Response, ToolSpec
 
 _IMAGE = 2000
@@ -44,4 +46,4 @@ def _texts(item: Item) -> Iterator[str]:
 
 
 def _described(tool: ToolSpec) -> str:
-    return tool.name + tool.description + tool.schema_text
+    return tool.name + tool.description + orjson.dumps(tool.parameters, default=dict).decode()

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -13,6 +14,7 @@ import structlog
 from tagmate.core.chat import Channel, Message, Person, Place, Role
 from tagmate.core.errors import PlatformError, RateLimited
 from tagmate.core.platform import Platform, Post, Reactions, Uploads, Whispers
+from tagmate.core.secrets import Redactor, cleaned
 from tagmate.core.tasks import Tasks
 from tagmate.delivery import parcels
 from tagmate.delivery.defuse import defuse, settled
@@ -48,10 +50,11 @@ class Outbox:
         self,
         db: Database,
         platforms: Mapping[str, Platform],
-        clean: Callable[[str], str],
+        redact: Redactor,
         data_dir: Path,
     ) -> None:
-        self._db, self._platforms, self._clean, self._data_dir = db, platforms, clean, data_dir
+        self._db, self._platforms, self._data_dir = db, platforms, data_dir
+        self._redact, self._clean = redact, partial(cleaned, redact)
         self._paces = {name: Pace(platform.limits) for name, platform in platforms.items()}
         self._reacting = {n: p for n, p in platforms.items() if isinstance(p, Reactions)}
         self._desks: dict[str, _Desk] = {}
@@ -90,8 +93,8 @@ class Outbox:
         """Show something to one person. Platforms don't promise that it arrives, so nor do we."""
         platform = self._platforms[place.channel.platform]
         if isinstance(platform, Whispers):
-            posts = _parts(self.safe(post), platform.limits.text)
-            self._tasks.start(self._whisper(platform, place, person_id, posts, token), "whisper")
+            whisper = self._whisper(platform, place, person_id, self.safe(post), token)
+            self._tasks.start(whisper, "whisper")
 
     def safe(self, post: Post, people: Mapping[str, str] | None = None) -> Post:
         steps = tuple(replace(s, title=defuse(self._clean(s.title), {})) for s in post.steps)
@@ -140,12 +143,9 @@ class Outbox:
         return Sender(self._db, self._platforms[name], self._paces[name], address, standing)
 
     async def _show(self, desk: _Desk, progress: Progress) -> None:
-        text = progress.text.lstrip()
-        text, steps, take = (
-            settled(text) if progress.growing else text,
-            progress.steps,
-            progress.take,
-        )
+        text, steps, take = progress.text.lstrip(), progress.steps, progress.take
+        if progress.growing:
+            text = settled(self._redact.withhold(text))
         if not (text or steps or progress.expected):
             return
         post = self.safe(
@@ -169,7 +169,7 @@ class Outbox:
                     content = await self._upload(sender, content)
                     if content is None:
                         return await self._db.write(_delivered, parcel, sender, ())
-                posts = _parts(content, sender.platform.limits.text) if content else []
+                posts = await _parts(content, sender.platform.limits.text) if content else []
                 streamed = draft is not None and await draft.finish(posts[0] if posts else Post())
                 for part, post in list(enumerate(posts))[streamed:]:
                     await sender.put(part, post, last=part == len(posts) - 1)
@@ -211,20 +211,21 @@ class Outbox:
             log.info("a reaction was not shown", cause=str(error))
 
     async def _whisper(
-        self, platform: Whispers, place: Place, person_id: str, posts: Sequence[Post], token: str
+        self, platform: Whispers, place: Place, person_id: str, whole: Post, token: str
     ) -> None:
+        posts = await _parts(whole, self._platforms[place.channel.platform].limits.text)
         try:
-            for post in posts:  # A click's token replaces one message, so it can't carry several.
-                await platform.whisper(place, person_id, post, token if len(posts) == 1 else "")
+            for post in posts:
+                await platform.whisper(place, person_id, post, token)
         except PlatformError as error:
             log.info("a private note was not shown", cause=str(error))
 
 
-def _parts(post: Post, limit: int) -> list[Post]:
+async def _parts(post: Post, limit: int) -> list[Post]:
     """The footer and the buttons go on the last part."""
     if len(post.text) <= limit:
         return [post]
-    *first, last = split(post.text, limit) or [""]
+    *first, last = await asyncio.to_thread(split, post.text, limit) or [""]
     return [*(Post(text, state=post.state) for text in first), replace(post, text=last)]
 
 

@@ -39,6 +39,14 @@ class _Denied(ToolError):
     pass
 
 
+def find_tool(tools: Mapping[str, Tool], name: str) -> Tool | None:
+    """A connector's tool also answers to its own name, if no other has it."""
+    if name in tools:
+        return tools[name]
+    found = [tool for full, tool in tools.items() if full.endswith(f"__{name}")]
+    return found[0] if len(found) == 1 else None
+
+
 class Gate:
     """The passage of one call."""
 
@@ -48,7 +56,8 @@ class Gate:
         self._where = {"response": exchange.entry.id, "position": position}
 
     async def pass_through(self, tools: Mapping[str, Tool], progress: Progress) -> None:
-        tool = tools.get(self._call.name)
+        if tool := find_tool(tools, self._call.name):
+            self._call = replace(self._call, name=tool.name)
         if self._position in self._exchange.begun and not (tool and tool.read_only):
             return await self._conclude(Output(UNKNOWN, failed=True), "unknown")
         try:
@@ -77,6 +86,8 @@ class Gate:
         known = await ctx.db.write(approvals.of_task, ctx.run)
         for approval in known:
             this = approval.slot == slot
+            if this and approval.tool != tool.name:
+                raise ToolError("The tools changed while this call waited. Make it again.")
             if approval.tool == tool.name and approval.state == "granted":
                 return tool, arguments, f"approved for the task by {approval.decided_by}"
             if this and approval.state == "allowed":

@@ -16,7 +16,7 @@ from tagmate.config.settings import Settings
 from tagmate.core.chat import Channel, Click, Message
 from tagmate.core.checks import Check
 from tagmate.core.platform import Platform, Post
-from tagmate.core.secrets import Redactor
+from tagmate.core.secrets import Redactor, cleaned
 from tagmate.runtime.tool import Output, Tool, from_function
 from tagmate.store.database import Tx
 from tagmate.store.messages import Line
@@ -130,8 +130,7 @@ class Registry:
         _add(self.schemas, name, TypeAdapter(schema))
 
     def clean(self, text: str) -> str:
-        """Text that is fit to store, prompt or post: valid Unicode, and no secret."""
-        return self.redact(text.encode(errors="replace").decode().replace("\0", ""))
+        return cleaned(self.redact, text)
 
     def find_command(self, text: str) -> tuple[Command, dict[str, str]] | None:
         for command in self.commands:

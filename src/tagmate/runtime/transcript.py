@@ -14,6 +14,7 @@ from tagmate.store.journal import Entry
 from tagmate.store.messages import Line
 from tagmate.store.runs import Run
 
+MAX_UNLOCKED = 48  # Providers take 128 tools at most; the oldest make way.
 NOT_RUN = "This call was not made: the work was interrupted first."
 UNKNOWN = (
     "The work was interrupted during this call, so its outcome is unknown: it may or may not "
@@ -64,7 +65,7 @@ class Transcript:
         self.summary: Entry | None = None
         self.heard: set[int] = set()
         self.marks = set(run.marks)
-        self.unlocked: set[str] = set()
+        self.unlocked: list[str] = []
         self._last: Entry | None = None
         for entry in entries:
             self.add(entry)
@@ -73,7 +74,9 @@ class Transcript:
         self.entries.append(entry)
         body = entry.body
         self.marks.update(body.get("marks", ()))
-        self.unlocked.update(body.get("unlocks", ()))
+        if unlocks := body.get("unlocks"):
+            kept = [name for name in self.unlocked if name not in unlocks]
+            self.unlocked = [*kept, *unlocks][-MAX_UNLOCKED:]
         if entry.kind == "intent":
             self.exchanges[body["response"]].begun.add(body["position"])
         elif entry.kind == "result":

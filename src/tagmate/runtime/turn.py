@@ -12,7 +12,7 @@ from tagmate.core.model import Model, Response, ToolSpec
 from tagmate.delivery.progress import Progress
 from tagmate.runtime import asking, hearing, prompting, wording
 from tagmate.runtime.context import Context
-from tagmate.runtime.gate import MAX_RESULT, Gate
+from tagmate.runtime.gate import MAX_RESULT, Gate, find_tool
 from tagmate.runtime.hearing import Heard
 from tagmate.runtime.tool import Tool
 from tagmate.runtime.transcript import Exchange, output_body, response_body
@@ -84,8 +84,8 @@ class RunTurn:
             raise Silence
         self._ctx.reload()  # A rule written while the model was thinking already holds.
         tools = self._tools = self._tools or await self._ctx.all_tools()
-        reads = {name for name, tool in tools.items() if tool.read_only}
-        return [(position, calls[position].name in reads) for position in exchange.open]
+        found = {position: find_tool(tools, calls[position].name) for position in exchange.open}
+        return [(position, bool(tool and tool.read_only)) for position, tool in found.items()]
 
     async def call(self, position: int) -> None:
         gate = Gate(self._ctx, self._exchange, position)

@@ -1,0 +1,54 @@
+import asyncio
+
+import pytest
+
+from tests.fakes.model import Reply
+from tests.fakes.slack import GENERAL
+
+
+async def test_every_built_in_plugin_loads(team):
+    await team.start()
+    assert team.app.services.registry.failures == {}
+
+
+async def test_a_plugin_that_fails_to_register_is_left_out_whole(team):
+    def broken(registry):
+        @registry.tool()
+        async def half(ctx):
+            """Registered before the failure."""
+
+        raise RuntimeError("no licence")
+
+    await team.start([broken])
+    assert (await team.ask("hi")).text == "Done." and "half" not in team.offered
+    assert team.app.services.registry.failures["broken"] == "RuntimeError: no licence"
+
+
+@pytest.mark.parametrize(
+    "hook",
+    ["on_start", "on_message", "section", "briefing", "toolset", "result_filter", "after_run"],
+)
+async def test_a_hook_that_raises_takes_nothing_down(team, hook):
+    def explode(*args):
+        raise RuntimeError(hook)
+
+    await team.start([lambda registry: getattr(registry, hook)(explode)])
+    team.model.script = [Reply(calls=[("post_to_channel", {"text": "News."})]), "Posted it."]
+    assert (await team.ask("hi")).text == "Posted it."
+    assert f"RuntimeError: {hook}" in team.app.services.registry.failures.values()
+
+
+async def test_a_command_answers_while_its_thread_is_busy(team):
+
+    def plugin(registry):
+        @registry.command(r"shout (?P<word>\w+)", "shout WORD", "Shouts")
+        async def shout(ctx, word):
+            return f"{word.upper()}, {ctx.person.name}!"
+
+    await team.start([plugin], TAGMATE_MAX_RUNS=1)
+    team.model.script = [Reply("", hold=asyncio.Event())]
+    thread = await team.slack.mention(GENERAL, team.slack.ALICE, "think hard")
+    await team.until(lambda: team.model.active)
+    await team.slack.mention(GENERAL, team.slack.BOB, "Shout hey", thread=thread)
+    await team.until(lambda: "HEY, Bob!" in [r.text for r in team.slack.replies(GENERAL)])
+    assert len(team.model.requests) == 1
