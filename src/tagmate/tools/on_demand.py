@@ -14,8 +14,7 @@ from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.tool import Output, Tool, from_function
 
-MAX_LOADED = 48  # In one conversation. Providers refuse a request with over 128 tools.
-MAX_NAMED = 16  # In one call.
+MAX_NAMED = 16  # In one call. The transcript keeps only the latest few dozen loaded.
 MAX_FOUND = 6
 _LINE = 240  # Characters of tool names for one server.
 
@@ -28,16 +27,8 @@ async def load_tools(ctx: Context, query: Annotated[str, Field(max_length=2000)]
     found = _named(query, tools)[:MAX_NAMED] or _search(query, tools)[:MAX_FOUND]
     if not found:
         raise ToolError("No tool that can be loaded matches. Try other words, or a listed name.")
-    unlocked = ctx.transcript.unlocked
-    new = [tool for tool in found if tool.name not in unlocked]
-    room = max(0, MAX_LOADED - len(unlocked)) // _calls_at_once(ctx)
-    loaded = [tool.name for tool in found if tool not in new[room:]]
-    lines = [f"Loaded: {', '.join(loaded)}."] if loaded else []
-    lines += (
-        f"Call {tool.name} by name. {tool.spec.description} Arguments: {tool.spec.schema_text}"
-        for tool in new[room:]
-    )
-    return Output("\n".join(lines), unlocks=loaded)
+    names = [tool.name for tool in found]
+    return Output(f"Loaded: {', '.join(names)}.", unlocks=names)
 
 
 def register(registry: Registry) -> None:
@@ -60,13 +51,6 @@ def register(registry: Registry) -> None:
 async def _loadable(ctx: Context) -> list[Tool]:
     tools = (await ctx.all_tools()).values()
     return [tool for tool in tools if tool.on_demand and ctx.rule(tool) != "deny"]
-
-
-def _calls_at_once(ctx: Context) -> int:
-    """Calls of one response run side by side, so they share the room that is left."""
-    exchange = ctx.transcript.in_hand
-    names = [exchange.response.calls[n].name for n in exchange.open] if exchange else []
-    return names.count("load_tools") or 1
 
 
 def _described(plain: Tool, tools: Summaries) -> Tool:

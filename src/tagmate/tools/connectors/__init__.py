@@ -1,0 +1,51 @@
+"""Connectors: the tools of MCP servers. The SDK is loaded only where a server is defined."""
+
+import asyncio
+from collections.abc import Iterable
+
+from tagmate.core.checks import Check
+from tagmate.runtime.context import Context
+from tagmate.runtime.plugins import Registry
+from tagmate.runtime.services import Services
+from tagmate.tools.connectors import survey, switches
+from tagmate.tools.connectors.link import load_sdk
+from tagmate.tools.connectors.pool import Pool
+from tagmate.tools.connectors.servers import Servers, Switches
+
+
+def register(registry: Registry) -> None:
+    registry.add_policy("mcp_server", Servers)
+    registry.add_policy("mcp", Switches)
+    pool = Pool(registry)
+    registry.toolset(pool.tools)
+    registry.section(pool.notice)
+    registry.on_stop(pool.close)
+
+    @registry.command(r"mcp(?:\s+(?:list|status))?", "mcp", "List this channel's connectors.")
+    async def show(ctx: Context) -> str:
+        return await switches.describe(pool, ctx)
+
+    @registry.command(
+        r"mcp\s+(?P<action>allow|deny)(?:\s+(?P<server>\S+))?",
+        "mcp allow|deny <server>",
+        "Switch a connector on or off here (admins).",
+    )
+    async def switch(ctx: Context, action: str, server: str = "") -> str:
+        return await switches.switch(pool, ctx, action, server)
+
+    @registry.command(r"mcp\s+reset", "mcp reset", "Undo those switches (admins).")
+    async def reset(ctx: Context) -> str:
+        return await switches.reset(pool, ctx)
+
+    @registry.doctor
+    async def check() -> Iterable[Check]:
+        return await survey.check_all(registry)
+
+    async def warm_up() -> None:
+        if await asyncio.to_thread(any, survey.definitions(registry)):
+            await load_sdk()
+
+    @registry.on_start
+    async def start(services: Services) -> None:
+        if services.serving:
+            services.tasks.start(warm_up(), "load the MCP SDK")
