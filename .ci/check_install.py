@@ -1,4 +1,4 @@
-"""Ask an installed `tagmate` a question, from an empty home, and insist on the model's answer."""
+"""Ask an installed `tagmate` a question, from an empty home, and insist on the answer."""
 
 import asyncio
 import os
@@ -11,7 +11,9 @@ from aiohttp import web
 from bench.slackrig.model import Model
 
 
-async def check(command: str, home: str) -> None:
+async def check(
+    home: str, command: str, question: str = "Status of REQ-7?", answer: str = "ANS-7"
+) -> None:
     app = web.Application()
     app.router.add_post("/v1/chat/completions", Model(chunks=4).complete)
     runner = web.AppRunner(app)
@@ -20,6 +22,7 @@ async def check(command: str, home: str) -> None:
     env = {
         "PATH": os.defpath,
         "HOME": home,
+        "TAGMATE_EMBEDDINGS": "off",
         "LLM_MODEL": "openai/gpt-4o",
         "OPENAI_API_KEY": "sk-test",
         "OPENAI_BASE_URL": f"http://127.0.0.1:{runner.addresses[0][1]}/v1",
@@ -27,7 +30,7 @@ async def check(command: str, home: str) -> None:
     try:
         asked = await asyncio.to_thread(
             subprocess.run,
-            [command, "ask", "What is the status of REQ-7?"],
+            [command, "ask", question],
             env=env,
             cwd=home,
             stdin=subprocess.DEVNULL,
@@ -37,7 +40,7 @@ async def check(command: str, home: str) -> None:
         )
     finally:
         await runner.cleanup()
-    if asked.returncode or "ANS-7" not in asked.stdout:
+    if asked.returncode or answer not in asked.stdout:
         sys.exit(
             f"{command} gave no answer (exit {asked.returncode}):\n{asked.stdout}{asked.stderr}"
         )
@@ -46,4 +49,4 @@ async def check(command: str, home: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(check(sys.argv[1], folder))
+        asyncio.run(check(folder, *sys.argv[1:]))

@@ -90,7 +90,8 @@ def test_a_file_that_cant_be_used_is_named_with_its_line(load, name, content, me
 
 def test_a_channel_inherits_key_by_key(load):
     config = load(
-        default__tools_toml='[llm]\nmodel = "o3"\nthinking = "low"\n[tools]\na = "deny"\n"b*" = "ask"',
+        default__tools_toml='[llm]\nmodel = "o3"\nthinking = "low"\n'
+        '[tools]\na = "deny"\n"b*" = "ask"',
         tools_toml='[llm]\nthinking = "high"\n[tools]\n"x*" = "allow"\n"*z" = "deny"\nxyz = "ask"',
         default__BUDGET_md="max_tokens_per_day = 1\nmax_tokens_per_month = 2",
         BUDGET_md="max_tokens_per_day = 3",

@@ -1,7 +1,12 @@
 import asyncio
+import runpy
+import time
+from pathlib import Path
 
 import pytest
 
+from tagmate.core.chat import Channel, Message, Person, Place, Role
+from tagmate.platforms.local.platform import Local
 from tests.fakes.model import Reply
 from tests.fakes.slack import GENERAL
 
@@ -52,3 +57,36 @@ async def test_a_command_answers_while_its_thread_is_busy(team):
     await team.slack.mention(GENERAL, team.slack.BOB, "Shout hey", thread=thread)
     await team.until(lambda: "HEY, Bob!" in [r.text for r in team.slack.replies(GENERAL)])
     assert len(team.model.requests) == 1
+
+
+async def test_the_example_plugin(team):
+    example = Path(__file__).parents[2] / "examples" / "plugin" / "tagmate_dice.py"
+    await team.start([runpy.run_path(str(example))["register"]])
+    await team.say("Good luck!")
+    assert (await team.ask("roll d1")).text == "🎲 1 🍀"
+    team.model.script = [Reply(calls=[("roll_die", {"sides": 1})])]
+    await team.ask("pick one for me")
+    assert team.results == ["1"]
+
+
+async def test_a_plugin_can_add_a_platform(team):
+    channel = Channel("pager", "", "ops", "ops", "public")
+
+    class Pager(Local):
+        name = "pager"
+
+        async def listen(self, inbox):
+            author = Person("u1", "Alice", Role.MEMBER)
+            await inbox.receive(Message(Place(channel), "m1", author, "hi", time.time(), True))
+            await asyncio.Event().wait()
+
+        async def send(self, place, post, key):
+            await self.edit(place, key, post, key)
+            return key
+
+        async def edit(self, place, message_id, post, key):
+            shown[message_id] = post.text
+
+    shown = {}
+    await team.start([lambda registry: registry.add_platform(Pager(team.data_dir))])
+    await team.until(lambda: list(shown.values()) == ["Done."])
