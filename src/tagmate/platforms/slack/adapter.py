@@ -12,9 +12,10 @@ from tagmate.core.platform import Inbox, Limits, Post, Step
 from tagmate.platforms.slack import blocks, files
 from tagmate.platforms.slack.api import Api, Refused, check_status, transport
 from tagmate.platforms.slack.directory import Directory
-from tagmate.platforms.slack.events import Translator, conversation
+from tagmate.platforms.slack.events import Translator
 from tagmate.platforms.slack.history import History
 from tagmate.platforms.slack.listener import Listener
+from tagmate.platforms.slack.parts import conversation
 from tagmate.platforms.slack.sessions import Sessions
 from tagmate.platforms.slack.shapes import records, seconds
 

@@ -1,7 +1,6 @@
 """Who people are and what channels are, remembered for a few minutes."""
 
 import asyncio
-import re
 import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, Literal, TypeVar
@@ -9,7 +8,8 @@ from typing import Generic, Literal, TypeVar
 from tagmate.core.chat import Channel, Person, Role
 from tagmate.core.errors import RateLimited, Unclear
 from tagmate.platforms.slack.api import Api, Identity, Refused
-from tagmate.platforms.slack.shapes import Json, array, first, record, string
+from tagmate.platforms.slack.parts import clean_name, name_of
+from tagmate.platforms.slack.shapes import Json, array, record, string
 
 T = TypeVar("T")
 
@@ -66,11 +66,6 @@ class Cache(Generic[T]):
         return value
 
 
-def clean_name(name: str) -> str:
-    """One line that can't break out of a mention."""
-    return " ".join(re.sub(r"[<>|]", " ", name[:200]).split())[:80]
-
-
 def _role(user: Json, me: Identity) -> Role:
     if user.get("is_bot") or user.get("is_workflow_bot") or user.get("id") == "USLACKBOT":
         return Role.BOT
@@ -119,10 +114,8 @@ class Directory:
             if error.code not in ("user_not_found", "user_not_visible"):
                 raise
             return Person(person_id, person_id, Role.OUTSIDER)
-        profile = record(user.get("profile"))
-        name = first(profile, "display_name", "real_name") or first(user, "real_name", "name")
         zone = string(user.get("tz")) or "UTC"
-        return Person(person_id, clean_name(name) or person_id, _role(user, me), zone)
+        return Person(person_id, name_of(user) or person_id, _role(user, me), zone)
 
     async def _channel(self, channel_id: str) -> Channel:
         me = await self._api.identity()

@@ -21,13 +21,19 @@ from tagmate.core.chat import (
 from tagmate.core.errors import PlatformError
 from tagmate.platforms.slack import reading
 from tagmate.platforms.slack.api import Api, Identity
-from tagmate.platforms.slack.directory import Directory, clean_name
+from tagmate.platforms.slack.directory import Directory
+from tagmate.platforms.slack.parts import (
+    SPOKEN,
+    app_author,
+    conversation,
+    edited_at,
+    file_from,
+    shared_files,
+)
 from tagmate.platforms.slack.shapes import Json, first, record, records, seconds, string
 
 MOST_NAMES = 30  # Looked up for one message. Further mentions keep their ids.
-MOST_FILES = 50
 
-_SPOKEN = ("", "file_share", "thread_broadcast", "me_message", "bot_message")
 _LEFT = ("channel_left", "group_left", "channel_deleted", "group_deleted")
 _CHANGED = ("channel_rename", "group_rename", "channel_shared", "channel_unshared")
 _RENAMED = ("channel_name", "group_name", "channel_convert_to_private", "channel_convert_to_public")
@@ -42,27 +48,6 @@ def channel_id(payload: Json) -> str:
         or string(event.get("new_channel_id"))
         or string(record(event.get("container")).get("channel_id"))
     )
-
-
-def conversation(channel: Channel, ts: str, thread_ts: str, agents: bool) -> str:
-    """The thread that a message belongs to. Without Agents, a DM is one flowing chat."""
-    if thread_ts and thread_ts != ts:
-        return thread_ts
-    return "" if channel.kind == "dm" and not agents else ts
-
-
-def edited_at(message: Json) -> float:
-    return seconds(record(message.get("edited")).get("ts"))
-
-
-def _shared_files(message: Json) -> list[Json]:
-    found = {
-        file["id"]: file
-        for holder in (message, *reading.attachments(message))
-        for file in records(holder.get("files"))
-        if string(file.get("id")) and file.get("mode") != "tombstone"
-    }
-    return list(found.values())[:MOST_FILES]
 
 
 def _content(message: Json) -> tuple[str, list[str]]:
@@ -102,7 +87,7 @@ class Translator:
     async def message(self, channel: Channel, raw: Json, changed: float = 0) -> Message | None:
         """A message from an event or from history; None for joins and other notices."""
         ts = string(raw.get("ts"))
-        if string(raw.get("subtype")) not in _SPOKEN or not (at := seconds(ts)):
+        if string(raw.get("subtype")) not in SPOKEN or not (at := seconds(ts)):
             return None
         me = await self._api.identity()
         if not (author := await self._author(raw, me)):
@@ -120,7 +105,7 @@ class Translator:
             at,
             addressed=not ours and (channel.kind == "dm" or me.is_mentioned(raw)),
             edited_at=changed or edited_at(raw),
-            files=tuple([await self._file(file) for file in _shared_files(raw)]),
+            files=tuple([await self._file(file) for file in shared_files(raw)]),
         )
 
     async def _said(self, payload: Json, event: Json, me: Identity) -> Event | None:
@@ -196,10 +181,7 @@ class Translator:
             return await self._people.get(me.user)
         if not (author := first(raw, "user", "bot_id")):
             return None
-        if raw.get("bot_id") or raw.get("subtype") == "bot_message":
-            name = first(raw, "username") or first(record(raw.get("bot_profile")), "name")
-            return Person(author, clean_name(name) or author, Role.BOT)
-        return await self._people.get(author)
+        return app_author(raw) or await self._people.get(author)
 
     async def _names(self, text: str) -> dict[str, str]:
         wanted = list(dict.fromkeys(reading.REFERENCE.findall(text)))[:MOST_NAMES]
@@ -222,6 +204,4 @@ class Translator:
         if file.get("file_access") == "check_file_info":
             with contextlib.suppress(PlatformError):  # A download will give the reason.
                 file = record((await self._api.call("files.info", file=file_id)).get("file"))
-        size = file.get("size")
-        name = first(file, "name", "title") or file_id
-        return File(file_id, name, first(file, "mimetype"), size if isinstance(size, int) else 0)
+        return file_from(file | {"id": file_id})
