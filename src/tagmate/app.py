@@ -22,6 +22,7 @@ from tagmate.delivery.parcels import Address
 from tagmate.governance.meter import Meter
 from tagmate.models import Providers
 from tagmate.platforms.local.platform import Local
+from tagmate.recall import Search
 from tagmate.runtime import controls, recovery
 from tagmate.runtime.advance import advance
 from tagmate.runtime.catchup import PlatformInbox
@@ -150,6 +151,7 @@ def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embe
         backend=Native(),
         meter=Meter(db, settings.tagmate_tokens_per_day, alert),
         outbox=outbox,
+        search=Search(db, settings),
         engine=engine,
         windows=Windows(settings.context_window_messages),
         tasks=Tasks(),
@@ -185,5 +187,6 @@ async def _close(services: Services, engine: Embedded) -> None:
         await services.registry.attempt(stop, seconds=_HOOK_SECONDS)
     for platform in services.registry.platforms.values():
         await services.registry.attempt(platform.close)
+    await services.search.close()
     await services.models.close()
     await services.db.close()

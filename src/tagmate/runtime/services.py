@@ -12,6 +12,7 @@ from tagmate.core.platform import Platform
 from tagmate.core.tasks import Tasks
 from tagmate.delivery.outbox import Outbox
 from tagmate.governance.meter import Meter
+from tagmate.recall import Search
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.window import Windows
 from tagmate.store.database import Database
@@ -28,6 +29,7 @@ class Services:
     backend: Backend
     meter: Meter
     outbox: Outbox
+    search: Search
     engine: Engine
     windows: Windows
     tasks: Tasks  # Cancelled at shutdown.

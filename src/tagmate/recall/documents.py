@@ -1,0 +1,49 @@
+"""Facts, skills and sources in the search. Each function shares its caller's transaction."""
+
+from dataclasses import asdict
+
+from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select
+
+from tagmate.core.search import Document
+from tagmate.recall.index import Entry, add_entries
+from tagmate.recall.tables import documents
+from tagmate.store.database import Tx
+
+_c = documents.c
+_THE_ONE = [_c[name] == bindparam(name) for name in ("channel_id", "kind", "key")]
+_FIND = select(_c.text, _c.title, _c.at).where(*_THE_ONE)
+_REMOVE = delete(documents).where(*_THE_ONE)
+_ADD = insert(documents).returning(_c.id)
+
+
+def put_document(tx: Tx, channel_id: int, document: Document) -> None:
+    """Add or replace. An unchanged document keeps its vector."""
+    which = {"channel_id": channel_id, "kind": document.kind, "key": document.key}
+    if stored := tx.one(_FIND, which):
+        if tuple(stored) == (document.text, document.title, document.at):
+            return
+        tx.run(_REMOVE, which)
+    origin = -tx.one(_ADD, which | asdict(document)).id
+    text = f"{document.title} {document.text}"
+    add_entries(tx, channel_id, [Entry(origin, document.kind, text, document.at)])
+
+
+def remove_document(tx: Tx, channel_id: int, kind: str, key: str) -> None:
+    tx.run(_REMOVE, {"channel_id": channel_id, "kind": kind, "key": key})
+
+
+def remove_documents(tx: Tx, channel_id: int, kind: str | None = None, prefix: str = "") -> int:
+    """Remove those whose key starts with `prefix`, of one kind or of all. Returns how many."""
+    return tx.run(delete(documents).where(*_matching(channel_id, kind, prefix)))
+
+
+def document_keys(tx: Tx, channel_id: int, kind: str, prefix: str = "") -> list[str]:
+    return [row.key for row in tx.all(select(_c.key).where(*_matching(channel_id, kind, prefix)))]
+
+
+def _matching(channel_id: int, kind: str | None, prefix: str) -> list[ColumnElement[bool]]:
+    # LIKE would ignore letter case. The range lets the index do the work.
+    where = [_c.channel_id == channel_id, func.substr(_c.key, 1, len(prefix)) == prefix]
+    if prefix:
+        where.append(_c.key.between(prefix, prefix + "\U0010ffff"))
+    return where if kind is None else [*where, _c.kind == kind]
