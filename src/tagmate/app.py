@@ -23,7 +23,7 @@ from tagmate.governance.meter import Meter
 from tagmate.models import Providers
 from tagmate.platforms.local.platform import Local
 from tagmate.recall import Search
-from tagmate.runtime import controls, recovery
+from tagmate.runtime import controls, recovery, timers
 from tagmate.runtime.advance import advance
 from tagmate.runtime.catchup import PlatformInbox
 from tagmate.runtime.embedded import Embedded
@@ -93,6 +93,7 @@ async def running(
         await services.db.write(recovery.recover, services)
         app = App(services, Intake(services), local, [])
         local.attach(app.intake.receive)
+        stack.callback(services.tasks.start(timers.keep_time(services), "timers").cancel)
         if serving:
             await services.outbox.resume()
             services.tasks.start(_keep_recovering(services), "recover")

@@ -21,6 +21,7 @@ from tagmate.runtime.tool import Output, Tool, from_function
 from tagmate.store.database import Tx
 from tagmate.store.messages import Line
 from tagmate.store.runs import Run
+from tagmate.store.timers import Timer
 
 if TYPE_CHECKING:
     from tagmate.runtime.context import Context, Scope
@@ -67,6 +68,7 @@ class Registry:
         self.tools: dict[str, Tool] = {}
         self.commands: list[Command] = []
         self.kinds: dict[str, Kind] = {}
+        self.jobs: dict[str, Callable[[Tx, Services, Timer], None]] = {}
         self.platforms: dict[str, Platform] = {}
         self.schemas = core_schemas()
         # What a button does, by its action. The post returned is shown to the clicker alone.
@@ -115,6 +117,19 @@ class Registry:
         def register(function: F) -> F:
             compiled = re.compile(rf"(?:{pattern})[.!?]*", re.IGNORECASE | re.DOTALL)
             self.commands.append(Command(compiled, usage, summary, function))
+            return function
+
+        return register
+
+    def job(self, name: str) -> Callable[[H], H]:
+        """Do `def job(tx, services, timer)` when a timer of this name is due.
+
+        It shares the transaction that removes the timer, so it happens exactly once. Slow work
+        belongs in a run that it starts.
+        """
+
+        def register(function: H) -> H:
+            _add(self.jobs, name, function)
             return function
 
         return register

@@ -215,6 +215,16 @@ audit = Table(
     sqlite_autoincrement=True,
 )
 
+timers = Table(
+    "timers",
+    metadata,
+    Column("job", Text, primary_key=True),
+    Column("channel_id", Integer, ForeignKey("channels.id"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    required("at", Double),
+    Index("timers_by_time", "at"),
+)
+
 cursors = Table(
     "cursors",
     metadata,

@@ -1,0 +1,55 @@
+"""Timers: rows that say which job to do for a channel, and when."""
+
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import bindparam, delete, select
+
+from tagmate.store.database import Tx, upsert
+from tagmate.store.schema import channels, timers
+
+
+@dataclass(frozen=True, slots=True)
+class Timer:
+    job: str
+    channel_id: int
+    key: str  # Tells apart one job's timers in a channel. It may be empty.
+    at: float
+
+
+_c = timers.c
+_NAME = ["job", "channel_id", "key"]
+_NEW = upsert(timers)
+_SET = _NEW.on_conflict_do_update(index_elements=_NAME, set_={"at": _NEW.excluded.at})
+_ENSURE = _NEW.on_conflict_do_nothing(index_elements=_NAME)
+_CANCEL = delete(timers).where(*(_c[name] == bindparam(name) for name in _NAME))
+_TAKE = _CANCEL.where(_c.at == bindparam("at"))
+_NEXT = (
+    select(timers)
+    .join(channels)
+    .where(
+        _c.at <= bindparam("until"),
+        _c.job.in_(bindparam("jobs", expanding=True)),
+        channels.c.platform.in_(bindparam("platforms", expanding=True)),
+    )
+    .order_by(_c.at)
+    .limit(200)
+)
+
+
+def set_timer(tx: Tx, timer: Timer, *, replace: bool = True) -> None:
+    """Without `replace`, a timer that is already set keeps its time."""
+    tx.run(_SET if replace else _ENSURE, asdict(timer))
+
+
+def cancel_timer(tx: Tx, job: str, channel_id: int, key: str = "") -> None:
+    tx.run(_CANCEL, {"job": job, "channel_id": channel_id, "key": key})
+
+
+def take_timer(tx: Tx, timer: Timer) -> bool:
+    """Remove it. False if it was moved, cancelled or taken since it was read."""
+    return bool(tx.run(_TAKE, asdict(timer)))
+
+
+def timers_until(tx: Tx, until: float, jobs: list[str], platforms: list[str]) -> list[Timer]:
+    found = tx.all(_NEXT, {"until": until, "jobs": jobs, "platforms": platforms})
+    return [Timer(*row) for row in found]
