@@ -2,19 +2,18 @@
 
 A command that acts on a channel reads:
 
-    def example(ctx: typer.Context, channel: str) -> None:
-        async def work() -> None:
-            async with common.opened(common.settings(ctx)) as app:
-                scope = await common.operator_scope(app.services, channel)
+    def example(ctx: typer.Context, channel: common.ChannelOption = common.HOME_CHANNEL) -> None:
+        async def work(scope: "Scope") -> str: ...
 
-        common.run(work())
+        print(common.printable(common.in_channel(ctx, channel, work)))
 """
 
 import contextlib
+import gc
 import re
 import sys
-from collections.abc import AsyncIterator, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -25,6 +24,11 @@ if TYPE_CHECKING:
     from tagmate.runtime.services import Services
 
 T = TypeVar("T")
+
+HOME_CHANNEL = "local-general"  # Where `tagmate ask` and `tagmate chat` talk by default.
+ChannelOption = Annotated[
+    str, typer.Option("--channel", "-c", help="A channel's folder name, id or '#name'.")
+]
 
 
 def printable(text: str) -> str:
@@ -42,6 +46,17 @@ def settings(ctx: typer.Context) -> "Settings":
     from tagmate.config.settings import load_settings
 
     return load_settings(ctx.find_root().obj)
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Imports make many objects and little garbage, so the collector need never look at them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
@@ -76,10 +91,26 @@ async def opened(
 
 
 async def operator_scope(services: "Services", name: str) -> "Scope":
-    """The shell's user, as the operator, in the channel with this folder name or `#name`."""
-    from tagmate.platforms.local.names import shell_user
+    """The shell's user, as the operator, in the channel with this folder name, id or `#name`."""
+    from tagmate.platforms.local.names import local_channel, shell_user
     from tagmate.runtime.context import Scope
-    from tagmate.store.channels import find_channel
+    from tagmate.store.channels import all_channels, find_channel, save_channel
 
+    if name.strip().lower().startswith("local-"):  # It need not have been talked in yet.
+        local = local_channel(name)
+        if local not in (await services.db.read(all_channels)).values():
+            await services.db.write(save_channel, local)
     channel_id, channel = await services.db.read(find_channel, name)
     return Scope(services, channel_id, channel, shell_user())
+
+
+def in_channel(ctx: typer.Context, name: str, work: Callable[["Scope"], Awaitable[T]]) -> T:
+    """Do `work` as the operator in a channel, whether or not a server is running."""
+    with importing():
+        import tagmate.app  # noqa: F401
+
+    async def main() -> T:
+        async with opened(settings(ctx)) as app:
+            return await work(await operator_scope(app.services, name))
+
+    return run(main())

@@ -1,5 +1,6 @@
 """What to tell someone whose Tagmate has no model yet."""
 
+import logging
 import re
 import shlex
 import sys
@@ -7,11 +8,16 @@ from pathlib import Path
 
 import typer
 
+from tagmate.app import load_registry
 from tagmate.cli import common
+from tagmate.config.channels import ChannelFiles
+from tagmate.config.logs import configure_logs
 from tagmate.config.settings import Settings, prepare_data_dir
 from tagmate.config.text import read_text, write_text
 from tagmate.core.errors import ConfigError
+from tagmate.core.secrets import Redactor
 from tagmate.models import Providers, local_ollama_models
+from tagmate.runtime.plugins import Registry
 
 
 def with_model(ctx: typer.Context, folder: str = "default", request: str = "") -> Settings:
@@ -55,6 +61,13 @@ def unread_env_file(settings: Settings) -> list[str]:
     return ["The .env in this folder was not read. To use it, add: --env-file .env"]
 
 
+def quiet_registry(settings: Settings) -> Registry:
+    """The plugins, without a report of those that fail: a start makes that."""
+    redact = Redactor(settings.env)
+    configure_logs(redact, logging.CRITICAL)
+    return load_registry(settings, redact)
+
+
 def _problem(settings: Settings, model: str) -> str:
     try:
         Providers(settings.env).check(model)
@@ -65,16 +78,7 @@ def _problem(settings: Settings, model: str) -> str:
 
 def _needs_none(settings: Settings, folder: str, request: str) -> bool:
     """The request is a command, or the channel's files name a model that is ready."""
-    import logging
-
-    from tagmate.app import load_registry
-    from tagmate.config.channels import ChannelFiles
-    from tagmate.config.logs import configure_logs
-    from tagmate.core.secrets import Redactor
-
-    redact = Redactor(settings.env)
-    configure_logs(redact, logging.CRITICAL)  # A start reports the plugins that fail.
-    registry = load_registry(settings, redact)
+    registry = quiet_registry(settings)
     if registry.find_command(request.strip()):
         return True
     model = ChannelFiles(settings, registry.schemas).load(folder).llm.model

@@ -7,6 +7,7 @@ import signal
 
 from tagmate.cli import common
 from tagmate.cli.first_start import unread_env_file
+from tagmate.cli.terminal.door import open_door
 from tagmate.config.settings import Settings
 
 
@@ -22,9 +23,8 @@ async def serve_until_stopped(settings: Settings) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
     common.say(f"DATA_DIR is {settings.data_dir}")
-    async with common.opened(settings, serving=True) as app:
+    async with common.opened(settings, serving=True) as app, open_door(app):
         gc.freeze()  # What is loaded by now stays, so no collection needs to look at it.
-        gc.enable()
         if not app.listeners:
             common.say(
                 "No chat platform has a token, so only local channels are served. For Slack, "

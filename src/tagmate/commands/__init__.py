@@ -1,1 +1,10 @@
-"""Chat commands, as plugins."""
+"""Commands that are answered after a mention, with no model call."""
+
+from tagmate.commands import conversation, model, overview, tools
+from tagmate.runtime.plugins import Registry
+
+
+def register(registry: Registry) -> None:
+    """`help` lists them in this order."""
+    for group in (overview, model, tools, conversation):
+        group.register(registry)

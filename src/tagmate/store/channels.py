@@ -58,12 +58,18 @@ def all_channels(tx: Tx) -> dict[int, Channel]:
 
 
 def find_channel(tx: Tx, name: str) -> tuple[int, Channel]:
-    """The channel that a person means by a folder name or `#name`."""
-    known, wanted = all_channels(tx).items(), name.strip().removeprefix("#").lower()
-    found = [] if name.startswith("#") else [c for c in known if c[1].folder.lower() == wanted]
-    found = found or [c for c in known if c[1].name.lower() == wanted]
-    if not found:
-        raise TagmateError(f"No channel is called {name}. Give its folder name or #name.")
+    """The channel that a person means by a folder name, an id or `#name`."""
+    known, wanted = all_channels(tx).items(), name.strip().lower()
+    found = [(n, c) for n, c in known if c.folder.lower() == wanted] or [
+        (n, c) for n, c in known if wanted in (c.id.lower(), c.name.lower(), f"#{c.name.lower()}")
+    ]
+    if not (found and wanted.removeprefix("#")):
+        some = ", ".join(f"{c.folder} (#{c.name})" for _, c in list(known)[:20] if c.name)
+        raise TagmateError(
+            f"No channel is called {name[:80]!r}. Give its folder name, id or '#name'. "
+            "A channel is known once Tagmate has heard from it, or imported it. "
+            f"Known: {some or 'none yet'}{', …' * (len(known) > 20)}."
+        )
     if len(found) > 1:
         folders = ", ".join(channel.folder for _, channel in found)
         raise TagmateError(f"Several channels are called {name}. Choose one of: {folders}.")

@@ -11,14 +11,22 @@ def register(app: typer.Typer) -> None:
 
 def serve(ctx: typer.Context) -> None:
     """Serve each chat platform that has a token, until stopped."""
-    import gc
-
-    gc.disable()  # Importing makes many objects and no garbage. The server switches it back on.
-    from tagmate.cli.first_start import with_model
-    from tagmate.cli.server import serve_until_stopped
+    with common.importing():
+        from tagmate.cli.first_start import with_model
+        from tagmate.cli.server import serve_until_stopped
 
     common.run(serve_until_stopped(with_model(ctx)))
 
 
 def start(ctx: typer.Context) -> None:
-    serve(ctx)
+    settings = common.settings(ctx)
+    if settings.slack_bot_token or settings.slack_app_token:
+        return serve(ctx)
+    from tagmate.cli.commands.talk import chat
+    from tagmate.cli.first_start import quiet_registry
+
+    if quiet_registry(settings).platforms:
+        return serve(ctx)
+    common.say(f"DATA_DIR is {settings.data_dir}")
+    common.say("No chat platform has a token, so this is a local chat.")
+    return chat(ctx)

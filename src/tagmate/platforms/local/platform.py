@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tagmate.core.chat import Channel, Event, File, Message, Person, Place, Role
-from tagmate.core.errors import PlatformError
 from tagmate.core.platform import Inbox, Limits, Post
+from tagmate.platforms.local import files
+from tagmate.platforms.local.files import MAX_FILE_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,11 +20,12 @@ class Shown:
     id: str
     post: Post | None
     private: bool = False
+    token: str = ""  # Of the click that a private post answers.
 
 
 class Local:
     name = "local"
-    limits = Limits(text=1_000_000, draft_after=0.05, edit_every=0.05)
+    limits = Limits(text=1_000_000, draft_after=0.05, edit_every=0.05, file_bytes=MAX_FILE_BYTES)
 
     def __init__(self, data_dir: Path) -> None:
         self._data_dir = data_dir
@@ -67,13 +70,18 @@ class Local:
         self._show(place, Shown(message_id, None))
 
     async def whisper(self, place: Place, person_id: str, post: Post, token: str = "") -> None:
-        self._show(place, Shown("", post, private=True))
+        self._show(place, Shown(secrets.token_hex(8), post, private=True, token=token))
 
     async def find_sent(self, place: Place, key: str, since: float) -> str | None:
         return None  # A message's id is its key, so sending it again replaces it.
 
     async def download(self, channel: Channel, file: File, limit: int) -> bytes:
-        raise PlatformError("Local channels take no files yet.")
+        return await asyncio.to_thread(files.read_attached, self._data_dir, channel, file, limit)
+
+    async def upload(self, place: Place, name: str, content: bytes, key: str) -> str:
+        where = self._data_dir, place.channel, key, name
+        path = await asyncio.to_thread(files.keep_shared, *where, content)
+        return await self.send(place, Post(f"Shared {name}. It is at {path}"), key)
 
     def thread_of(self, place: Place, message_id: str) -> str:
         return place.thread or message_id

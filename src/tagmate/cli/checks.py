@@ -1,0 +1,213 @@
+"""What `tagmate doctor` looks at. One failure hides as few of the other checks as it can."""
+
+import asyncio
+import logging
+import os
+import shlex
+import sqlite3
+from collections.abc import AsyncIterator, Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import typer
+
+from tagmate.cli import common
+from tagmate.cli.first_start import model_advice, quiet_registry, unread_env_file
+from tagmate.config.channels import DEFAULT, ChannelFiles
+from tagmate.config.settings import Settings, prepare_data_dir
+from tagmate.config.text import read_env_file
+from tagmate.core.checks import Check
+from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.model import Prompt, Said
+from tagmate.core.secrets import Redactor
+from tagmate.models import Providers
+from tagmate.platforms.local.names import local_channel, shell_user
+from tagmate.runtime import asking
+from tagmate.runtime.context import Context
+from tagmate.runtime.plugins import Kind, Registry
+from tagmate.runtime.services import Services
+from tagmate.store.channels import open_conversation, save_channel
+from tagmate.store.database import StoreError, Tx
+from tagmate.store.migrate import revisions, stored_revision
+from tagmate.store.runs import Run, add_run, find_runs
+from tagmate.store.schema import runs
+
+_MODEL_SECONDS = 120  # A local model may have to be loaded first.
+_HOOK_SECONDS = 60
+
+
+async def examine(ctx: typer.Context) -> AsyncIterator[Check]:
+    try:
+        settings = common.settings(ctx)
+    except ConfigError as error:
+        fix = "Correct it in the environment or the env file. The other checks need the settings."
+        yield Check("Settings", "fail", str(error), fix)
+        return
+    registry = quiet_registry(settings)
+    async for check in _all(settings, registry):
+        yield replace(check, detail=registry.clean(check.detail), fix=registry.clean(check.fix))
+
+
+async def _all(settings: Settings, registry: Registry) -> AsyncIterator[Check]:
+    store = [_data_dir(settings), _database(settings)]
+    for check in (_env_file(settings), *store, *_channels(settings, registry)):
+        yield check
+    if any(check.status == "fail" for check in store):
+        yield Check("Model", "warn", "Not tried, since its use could not be recorded.")
+    else:
+        yield await _model(settings, registry)
+    for check in await _slack(settings):
+        yield check
+    for hook in registry.doctor:
+        for check in await registry.attempt(hook, seconds=_HOOK_SECONDS) or ():
+            yield check
+    for name, why in registry.failures.items():
+        yield Check(f"Plugin {name}", "fail", why, "Upgrade or uninstall the package it is from.")
+    if not registry.failures:
+        yield Check("Plugins", "ok", "All loaded.")
+
+
+def _env_file(settings: Settings) -> Check:
+    name, path = "Settings", settings.env_file
+    if not path.exists():
+        unread = " ".join(unread_env_file(settings))
+        detail = f"From the environment alone: there is no {path}."
+        return Check(name, "warn" if unread else "ok", detail, unread)
+    saved = read_env_file(path)
+    redact = Redactor(saved)
+    if path.stat().st_mode & 0o077 and any(redact(value) != value for value in saved.values()):
+        sheltered = path.resolve().is_relative_to(settings.data_dir)
+        detail = f"{path} holds secrets, and its mode lets other users in."
+        fix = f"chmod 600 {shlex.quote(str(path))}"
+        return Check(name, "warn" if sheltered else "fail", detail, fix)
+    return Check(name, "ok", f"From the environment and {path}.")
+
+
+def _data_dir(settings: Settings) -> Check:
+    path = settings.data_dir
+    was_open = os.path.isdir(path) and path.stat().st_mode & 0o077  # noqa: PTH112  Never raises.
+    try:
+        prepare_data_dir(settings)
+    except ConfigError as error:
+        detail, _, fix = str(error).rpartition(". ")
+        return Check("DATA_DIR", "fail", f"{detail}.", fix)
+    if was_open:
+        return Check("DATA_DIR", "warn", f"{path} was open to other users. It is now private.")
+    return Check("DATA_DIR", "ok", f"{path} is private.")
+
+
+def _database(settings: Settings) -> Check:
+    name, path = "Database", settings.database
+    restore = f"Stop Tagmate. Restore {path} from a backup, or move it away to start afresh."
+    try:
+        revision = stored_revision(path)
+        if revision is None:
+            return Check(name, "ok", "New.")
+        with closing(sqlite3.connect(path, timeout=30)) as db:
+            verdict = db.execute("PRAGMA integrity_check(1)").fetchone()[0]
+    except StoreError as error:
+        detail, _, fix = str(error).rpartition(". ")
+        return Check(name, "fail", f"{detail}.", fix)
+    except (sqlite3.Error, OSError) as error:
+        verdict = str(error)
+    if verdict != "ok":
+        return Check(name, "fail", f"It is damaged or can't be read: {verdict}", restore)
+    latest = revisions()[-1]
+    moving = f", and is being brought to {latest}" * (revision != latest)
+    return Check(name, "ok", f"It is intact, at revision {revision}{moving}.")
+
+
+def _channels(settings: Settings, registry: Registry) -> Iterator[Check]:
+    """Each folder by itself, so that a fault in the default's is reported once."""
+    files, models = ChannelFiles(settings, registry.schemas), Providers(settings.env)
+    folders = sorted(path.name for path in settings.channels_dir.glob("[!.]*") if path.is_dir())
+    named = {
+        "LLM_FALLBACK_MODEL": settings.llm_fallback_model,
+        "LLM_BACKGROUND_MODEL": settings.llm_background_model,
+    }
+    named |= {f"LLM_OFFERED_MODELS ({m})": m for m in sorted(settings.llm_offered_models)}
+    faults = []
+    for folder in folders:
+        try:
+            llm = files.layer(folder).sections.get("llm")
+        except ConfigError as error:
+            who = "No channel works" if folder == DEFAULT else "That channel does not work"
+            fix = f"Edit it in {settings.channels_dir / folder}. {who} until then."
+            faults.append(Check(f"Channel {folder}", "fail", str(error), fix))
+            continue
+        for key in ("model", "fallback_model", "background_model") if llm else ():
+            named[f"Channel {folder}, {key}"] = getattr(llm, key)
+    for where, model in named.items():
+        try:
+            if model:
+                models.check(model)
+        except ConfigError as error:
+            faults.append(Check(where, "fail", f"{model} can't be used.", str(error)))
+    count = f"{len(folders)} folder{'s' * (len(folders) != 1)}"
+    yield from faults or [Check("Channel files", "ok", f"{count}, with no fault.")]
+
+
+async def _model(settings: Settings, registry: Registry) -> Check:
+    """One small request, as a run like any other, so that it is metered and audited."""
+    try:
+        name = ChannelFiles(settings, registry.schemas).load(DEFAULT).llm.model or ""
+    except ConfigError:
+        return Check("Model", "warn", "Not tried, since channels/default can't be read.")
+    try:
+        Providers(settings.env).check(name)
+    except ConfigError as error:
+        fix = " ".join((str(error), *model_advice(settings)))
+        return Check("Model", "fail", f"{name} is not set up.", fix)
+    try:
+        await _try_model(settings, name, registry)
+    except TagmateError as error:
+        fix = f"Check the model's name, key and address, in the environment or {settings.env_file}."
+        return Check("Model", "fail", f"{name}: {error}", fix)
+    return Check("Model", "ok", f"{name} answers.")
+
+
+async def _try_model(settings: Settings, name: str, reporting: Registry) -> None:
+    ended: asyncio.Future[Run] = asyncio.get_running_loop().create_future()
+
+    async def perform(ctx: Context) -> str:
+        model = await ctx.services.models.get(name)
+        prompt = Prompt("Reply with the word OK.", (Said("Are you there?"),), max_output=32)
+        await asking.ask(ctx.services, ctx.run, ctx.config, model, prompt, "doctor")
+        return ""
+
+    def after_run(tx: Tx, services: Services, run: Run) -> None:
+        if run.kind == "doctor" and run.owner == services.owner:
+            tx.then(ended.set_result, find_runs(tx, runs.c.id == run.id)[0])
+
+    def doctor(registry: Registry) -> None:
+        registry.add_kind(Kind("doctor", "never", urgent=True, perform=perform))
+        registry.after_run(after_run)
+
+    brief = {"tagmate_run_seconds": _MODEL_SECONDS, "tagmate_model_attempts": 1}
+    settings = settings.model_copy(update=brief)
+    async with common.opened(settings, plugins=[doctor], log_level=logging.CRITICAL) as app:
+        await app.services.db.write(_start_run, app.services)
+        run = await ended
+        reporting.failures |= app.services.registry.failures  # Those that fail as they start.
+    if run.state != "done":
+        raise TagmateError(run.result or "The request was stopped.")
+
+
+def _start_run(tx: Tx, services: Services) -> None:
+    channel_id = save_channel(tx, local_channel("doctor"))
+    conversation_id = open_conversation(tx, channel_id, "", f"doctor.{services.owner}")
+    add_run(tx, channel_id, conversation_id, "doctor", shell_user(), owner=services.owner)
+    tx.then(services.engine.wake, channel_id, conversation_id, None, True)
+
+
+async def _slack(settings: Settings) -> list[Check]:
+    tokens = settings.slack_bot_token, settings.slack_app_token
+    if not any(tokens):
+        fix = (
+            "To use it, create an app from `tagmate slack manifest`, and set SLACK_BOT_TOKEN and "
+            "SLACK_APP_TOKEN."
+        )
+        return [Check("Slack", "warn", "It has no tokens, so it is off.", fix)]
+    from tagmate.platforms.slack.doctor import check_slack
+
+    return await check_slack(*tokens, settings.slack_api_url)

@@ -1,0 +1,165 @@
+"""The teammate's end of one terminal: frames become events, and posts become frames."""
+
+import asyncio
+import contextlib
+import json
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from sqlalchemy import select
+
+from tagmate.app import App
+from tagmate.cli.terminal.line import Frame, encode
+from tagmate.core.chat import Click, File, Message, Person, Place, Role, Stop
+from tagmate.core.errors import TagmateError
+from tagmate.core.platform import Post
+from tagmate.platforms.local.names import local_channel
+from tagmate.platforms.local.platform import Shown
+from tagmate.store.database import Tx
+from tagmate.store.runs import Run, find_runs
+from tagmate.store.schema import channels, conversations, outbox, runs
+
+_SOON, _AT_LEISURE = 0.005, 1.0  # Seconds between looks at whether a request has ended.
+_GOING = ("queued", "running", "waiting")
+
+
+class Visit:
+    """One person in one new thread. The store, not any post, says when their request is over."""
+
+    _place: Place
+    _person: Person
+
+    def __init__(
+        self, app: App, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._app, self._reader, self._writer = app, reader, writer
+        self._unsent: dict[str, Shown] = {}  # By id, so a slow terminal skips drafts.
+        self._news = asyncio.Event()
+        self._reporting = asyncio.Lock()
+        self._waiting = False  # For the end of a request.
+        self._first = True
+        self._ended_run = 0
+
+    async def run(self) -> None:
+        """Until the terminal hangs up, which stops what it had asked for."""
+        try:
+            if hello := await self._next():
+                self._place = Place(local_channel(hello["channel"]), secrets.token_hex(8))
+                self._person = Person(hello["id"], hello["name"], Role.OPERATOR, hello["timezone"])
+                await self._converse()
+        except TagmateError as error:
+            self._send({"kind": "error", "text": self._app.services.clean(str(error))})
+
+    async def report(self) -> None:
+        """Send what is new, and then the end of the request if it has come."""
+        async with self._reporting:
+            waiting, batch, self._unsent = self._waiting, self._unsent.values(), {}
+            if not (waiting or batch):
+                return
+            asked, owed = await self._app.services.db.read(_standing, self._place, self._ended_run)
+            for shown in batch:
+                await self._forward(shown, asked)
+            if waiting and not (owed or self._unsent or any(r.state in _GOING for r in asked)):
+                self._waiting = False
+                self._ended_run = asked[-1].id if asked else self._ended_run
+                self._send({"kind": "end", "state": asked[-1].state if asked else "done"})
+
+    async def _converse(self) -> None:
+        local, place = self._app.local, self._place
+        with local.watch(place, self._note), local.watch(Place(place.channel), self._note_aside):
+            self._send({"kind": "ready"})
+            try:
+                async with asyncio.TaskGroup() as group:
+                    reporter = group.create_task(self._keep_reporting())
+                    while frame := await self._next():
+                        await self._act(frame)
+                    reporter.cancel()
+            except* TagmateError as errors:
+                raise errors.exceptions[0] from None
+            if self._waiting:
+                await local.receive(Stop(place, self._person))
+
+    async def _next(self) -> Frame | None:
+        try:
+            return dict(json.loads(await self._reader.readline()))
+        except (OSError, ValueError):
+            return None
+
+    async def _act(self, frame: Frame) -> None:
+        place, person, receive = self._place, self._person, self._app.local.receive
+        match frame["kind"]:
+            case "say":
+                key, self._first = place.thread if self._first else secrets.token_hex(8), False
+                files = tuple(File(**file) for file in frame["files"])
+                text = frame["text"]
+                await receive(Message(place, key, person, text, time.time(), True, files=files))
+            case "click" | "retry":
+                await self._click(frame["action"], frame["value"])
+            case "stop":
+                await receive(Stop(place, person))
+        self._waiting |= frame["kind"] in ("say", "retry")
+        self._news.set()
+
+    async def _click(self, action: str, value: str) -> None:
+        await self._app.local.receive(Click(self._place, self._person, action, value, "terminal"))
+
+    def _note(self, shown: Shown) -> None:
+        self._unsent[shown.id] = shown
+        self._news.set()
+
+    def _note_aside(self, shown: Shown) -> None:
+        if shown.post and shown.post.state == "done" and not shown.private:
+            post = Post(f"Posted in #{self._place.channel.name}: {shown.post.text}")
+            self._note(Shown(shown.id, post))
+
+    async def _keep_reporting(self) -> None:
+        pause = _SOON
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause if self._waiting else None):
+                    await self._news.wait()
+            pause = _SOON if self._news.is_set() else min(pause * 4, _AT_LEISURE)
+            self._news.clear()
+            await self.report()
+            with contextlib.suppress(OSError):
+                await self._writer.drain()
+
+    async def _forward(self, shown: Shown, asked: Sequence[Run]) -> None:
+        if (post := shown.post) is None:
+            return None
+        actions = {button.action: button.value for button in post.buttons}
+        is_reply = any(shown.id.startswith(f"{run.reply_key}.") for run in asked)
+        if "review" in actions and not shown.private:
+            # The requester is not always sent an approval, but the operator can always open it.
+            return await self._click("review", actions["review"])
+        if "approve" in actions:
+            if not shown.token:
+                return None
+            kind = "choice"
+        elif post.state in ("working", "waiting") and not shown.private:
+            kind = "draft"
+        else:
+            kind = "answer" if is_reply and post.state == "done" else "notice"
+        self._send({"kind": kind, "id": shown.id, **asdict(post)})
+
+    def _send(self, frame: Frame) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(encode(frame))
+
+
+def _standing(tx: Tx, place: Place, after: int) -> tuple[list[Run], bool]:
+    """The thread's newer requests, and whether any post for it has yet to be shown."""
+    channel = select(channels.c.id).where(
+        channels.c.platform == "local", channels.c.key == place.channel.id
+    )
+    thread = select(conversations.c.id).where(
+        conversations.c.channel_id.in_(channel), conversations.c.thread == place.thread
+    )
+    asked = find_runs(
+        tx, runs.c.conversation_id.in_(thread), runs.c.message_id.is_not(None), runs.c.id > after
+    )
+    ours = (outbox.c.thread == place.thread) | outbox.c.run_id.in_([run.id for run in asked])
+    pending = select(outbox.c.key).where(outbox.c.body.is_not(None), outbox.c.error.is_(None), ours)
+    return asked, tx.one(pending) is not None

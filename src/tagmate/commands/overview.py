@@ -1,0 +1,75 @@
+"""`help` and `settings`."""
+
+import time
+from collections import Counter
+
+from sqlalchemy import select
+
+from tagmate.commands.conversation import at_top_level
+from tagmate.commands.model import describe
+from tagmate.commands.spelling import code, phrase
+from tagmate.commands.tools import RULES, rules_here
+from tagmate.governance import approvals
+from tagmate.governance.meter import accounts
+from tagmate.runtime import wording
+from tagmate.runtime.context import Context
+from tagmate.runtime.plugins import Registry
+from tagmate.store.channels import find_conversation
+from tagmate.store.database import Tx
+from tagmate.store.runs import UNFINISHED, Run, find_runs
+from tagmate.store.schema import runs, spend
+
+MAX_RUNS_SHOWN = 10
+
+
+async def _help(ctx: Context) -> str:
+    """A command with no usage is another spelling of one that has."""
+    commands = (command for command in ctx.services.registry.commands if command.usage)
+    lines = (f"- {code(command.usage)}: {command.summary}" for command in commands)
+    return "\n".join(("Tag me and ask in your own words, or give one of these commands:", *lines))
+
+
+async def _settings(ctx: Context) -> str:
+    counts = Counter((await rules_here(ctx)).values())
+    tools = ", ".join(f"{counts[rule]} {label}" for rule, label in RULES.items() if counts[rule])
+    used, muted, work = await ctx.db.read(_state, ctx)
+    lines = [
+        f"**Model:** {describe(ctx, 'model')}",
+        f"**Thinking effort:** {describe(ctx, 'thinking')}",
+        f"**Tools:** {tools or 'none'} (`tools` lists them)",
+        f"**Tokens today:** {used:,} of {ctx.config.budget.max_tokens_per_day:,}",
+    ]
+    if ctx.place.thread and not at_top_level(ctx):
+        lines.append(f"**This thread:** {'muted' if muted else 'not muted'}")
+    lines.append(f"**Work:** {len(work) or 'nothing running or waiting'}")
+    lines += (_work_line(ctx, run, state) for run, state in work[:MAX_RUNS_SHOWN])
+    return "\n".join(lines)
+
+
+def _state(tx: Tx, ctx: Context) -> tuple[int, bool, list[tuple[Run, str]]]:
+    today = accounts(ctx.channel_id, ctx.run.id, time.time())["a1"]
+    spent = tx.one(select(spend.c.used).where(spend.c.account == today))
+    conversation = find_conversation(tx, ctx.channel_id, ctx.place.thread)
+    found = find_runs(tx, runs.c.channel_id == ctx.channel_id, UNFINISHED, runs.c.kind != "command")
+    work = [(run, _doing(tx, run)) for run in found]
+    return spent.used if spent else 0, bool(conversation and conversation.muted), work
+
+
+def _doing(tx: Tx, run: Run) -> str:
+    if run.state == "waiting" and (pending := approvals.pending_for(tx, run)):
+        return f"waiting for approval to use {code(pending[0].tool)}"
+    return run.state
+
+
+def _work_line(ctx: Context, run: Run, state: str) -> str:
+    what = f"{wording.name(run.requester.name)}'s {'sub-task' if run.parent_id else 'request'}"
+    if link := run.place.thread and ctx.platform.link(run.place, run.place.thread):
+        what = f"[{what}]({link})"
+    minutes = int(time.time() - run.asked_at) // 60
+    return f"- {what}: {state}" + (f", asked {minutes} min ago" if minutes > 0 else "")
+
+
+def register(registry: Registry) -> None:
+    registry.command(phrase("help|commands"), "help", "Show this list")(_help)
+    summary = "Show this channel's settings, work and tokens (also `status`)"
+    registry.command(phrase("settings|status"), "settings", summary)(_settings)

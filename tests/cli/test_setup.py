@@ -1,0 +1,104 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+from tagmate.config.settings import Settings, load_settings
+from tests.cli.test_talk import NO_MODEL, terminal
+from tests.harness import API_KEY
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+async def ollama(team):
+    async def tags(request):
+        return web.json_response({"models": [{"name": "qwen3:4b"}]})
+
+    app = web.Application()
+    app.router.add_get("/api/tags", tags)
+    runner = web.AppRunner(app)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    team.env |= NO_MODEL | {"OLLAMA_BASE_URL": f"http://127.0.0.1:{runner.addresses[0][1]}"}
+    yield
+    await runner.cleanup()
+
+
+async def test_no_model_says_what_to_set_and_leaves_a_stray_env_file_unread(team, ollama):
+    (team.home / ".env").write_text(f"LLM_MODEL=openai/gpt-4o\nOPENAI_BASE_URL={team.model.url}\n")
+    status, out, err = await team.cli("ask", "Hello")
+    assert (status, out, team.model.requests) == (1, "", [])
+    for advice in ("ANTHROPIC_API_KEY", f"{team.data_dir}/.env", "LLM_MODEL=ollama/qwen3:4b"):
+        assert advice in err
+    assert "--env-file .env" in err
+    assert (await team.cli("ask", "Hello", "--env-file", ".env"))[:2] == (0, "Done.\n")
+
+
+async def test_a_local_ollama_is_offered_and_saved(team, ollama):
+    team.data_dir.mkdir()
+    (saved := team.data_dir / ".env").write_text("TAGMATE_MAX_RUNS=3")
+    async with terminal(team, "chat") as (_, type_, expect):
+        await expect("[Y/n]")
+        type_("y\n")
+        await expect("> ")
+    assert saved.read_text() == "TAGMATE_MAX_RUNS=3\nLLM_MODEL=ollama/qwen3:4b\n"
+    assert saved.stat().st_mode & 0o777 == 0o600
+
+
+async def test_a_bad_token_ends_the_server_with_the_fix(team):
+    status, _, err = await team.cli(SLACK_BOT_TOKEN="xoxb-0000000000-wrong")
+    assert status == 1
+    assert "set SLACK_BOT_TOKEN" in err.splitlines()[-1]
+    assert "Traceback" not in err
+
+
+async def test_doctor_meters_its_request_and_names_each_fault(team):
+    await team.start()
+    team.write("C1", "tools.toml", "[tools]\nx = maybe")
+    team.write("C2", "tools.toml", '[llm]\nmodel = "groq/llama"')
+    (team.home / "open.env").write_text(f"OPENAI_API_KEY={API_KEY}")
+    (team.home / "open.env").chmod(0o644)
+    status, out, err = await team.cli("--env-file", "open.env", "doctor")
+    assert status == 1, err
+    assert "FAIL  Channel C1: channels/C1/tools.toml, line 2" in out
+    for line in ("Fix: Set GROQ_API_KEY", "Fix: chmod 600", "ok    Model", "ok    Slack scopes"):
+        assert line in out
+    assert team.rows("SELECT purpose, held FROM usage") == [{"purpose": "doctor", "held": None}]
+
+
+async def test_doctor_reports_a_broken_database_and_broken_settings(team):
+    team.data_dir.mkdir()
+    (team.data_dir / "tagmate.db").write_text("not a database " * 100)
+    status, out, _ = await team.cli("doctor")
+    assert status == 1
+    assert "FAIL  Database" in out
+    assert "ok    Slack scopes" in out
+    status, out, _ = await team.cli("doctor", TAGMATE_MAX_RUNS="lots")
+    assert status == 1
+    assert "FAIL  Settings: TAGMATE_MAX_RUNS" in out
+
+
+async def test_the_manifest_needs_no_heavy_import(team):
+    args = "slack", "manifest", "--agents", "--name", "Ada"
+    _, out, imports = await team.cli(*args, PYTHONPROFILEIMPORTTIME="1")
+    assert json.loads(out)["display_information"]["name"] == "Ada"
+    assert "agent_view" in json.loads(out)["features"]
+    assert "typer" in imports
+    assert not re.findall(r"\| +(pydantic|sqlalchemy|aiohttp|structlog|rich)$", imports, re.M)
+
+
+def test_every_setting_is_documented_with_its_default():
+    page = (ROOT / "docs/settings.md").read_text()
+    rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.MULTILINE))
+    for name, field in Settings.model_fields.items():
+        if name not in ("env", "env_file"):
+            assert name.upper() in rows
+            if isinstance(field.default, str | int | float) and field.default:
+                assert rows[name.upper()] == f"`{field.default}`"
+
+
+def test_the_example_env_file_changes_nothing():
+    assert load_settings(ROOT / ".env.example", {}).env == {}
