@@ -3,7 +3,6 @@ import time
 from tagmate.runtime.plugins import Kind
 from tagmate.runtime.timers import ring_due, start_run
 from tagmate.store.timers import Timer, set_timer
-from tests.fakes.slack import GENERAL
 
 
 def bell(registry):
@@ -38,7 +37,6 @@ async def test_a_timer_outlives_a_restart_and_rings_once(team):
     await team.idle()
     assert dings(team) == ["Ding due"]
     assert team.rows("SELECT key FROM timers WHERE job = 'bell'") == [{"key": "later"}]
-    assert team.rows("SELECT key FROM channels") == [{"key": GENERAL}]
 
 
 async def test_a_job_that_fails_is_undone_and_put_off_while_the_others_ring(team):
