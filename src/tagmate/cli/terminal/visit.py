@@ -128,15 +128,16 @@ class Visit:
 
     async def _forward(self, shown: Shown, asked: Sequence[Run]) -> None:
         if (post := shown.post) is None:
-            return None
+            return
         actions = {button.action: button.value for button in post.buttons}
         is_reply = any(shown.id.startswith(f"{run.reply_key}.") for run in asked)
         if "review" in actions and not shown.private:
             # The requester is not always sent an approval, but the operator can always open it.
-            return await self._click("review", actions["review"])
+            await self._click("review", actions["review"])
+            return
         if "approve" in actions:
             if not shown.token:
-                return None
+                return
             kind = "choice"
         elif post.state in ("working", "waiting") and not shown.private:
             kind = "draft"
