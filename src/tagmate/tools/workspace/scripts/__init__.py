@@ -1,0 +1,1 @@
+"""Programs for child processes. They import nothing of Tagmate's, so they start quickly."""
