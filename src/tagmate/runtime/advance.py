@@ -125,8 +125,8 @@ def _answer(ctx: Context, response: Response, seconds: float) -> Post:
             raise ModelError("The model used up its output limit before it wrote an answer.")
         text += "\n```" * (text.count("```") % 2) + "\n\n_This was cut off at the output limit._"
     level = response.thinking or ("off" if ctx.config.llm.thinking else "default")
-    results = (r for x in ctx.transcript.own for r in x.results.values())
-    receipts = dict.fromkeys(r["receipt"] for r in results if "receipt" in r)
+    bodies = (entry.body for entry in ctx.transcript.entries if entry.run_id == ctx.run.id)
+    receipts = dict.fromkeys(body["receipt"] for body in bodies if "receipt" in body)
     footer = f"{response.model} · thinking {level} · {_duration(seconds)}"
     return Post(text, footer="\n".join((*list(receipts)[-8:], footer)))
 

@@ -95,7 +95,7 @@ class Intake:
             return None
         if message.edited_at > stored.edited_at:
             messages.rewrite_message(tx, stored.id, message, unjudged=False)
-            if message.text != stored.text or bool(message.files) != bool(stored.files):
+            if messages.differs(stored, message):
                 self._forget(tx, channel_id, stored)
             tagged_late = message.addressed and not stored.addressed
             if tagged_late and not find_runs(tx, runs.c.message_id == stored.id):

@@ -138,7 +138,7 @@ class RunTurn:
         for note in [await registry.attempt(hook, ctx, requests) for hook in registry.briefing]:
             if note:
                 text = wording.clip(registry.clean(note.text), MAX_RESULT)
-                body = output_body(replace(note, text=text))
+                body = output_body(replace(note, text=text, receipt=registry.clean(note.receipt)))
                 where = run.conversation_id, run.id
                 writes.append(ctx.db.write(journal.append, *where, "note", body, note.sources))
         for entry in await asyncio.gather(*writes) if writes else ():

@@ -74,6 +74,12 @@ def rewrite_message(tx: Tx, message_id: int, message: Message, **more: object) -
     tx.run(_CHANGE, {"message": message_id, **_content(message), **more})
 
 
+def differs(stored: Row, message: Message) -> bool:
+    """Whether an edit changed its words or which files it has."""
+    files = [file["id"] for file in orjson.loads(stored.files or "[]")]
+    return bool(message.text != stored.text or files != [file.id for file in message.files])
+
+
 def mark_judged(tx: Tx, message_id: int) -> None:
     tx.run(_CHANGE, {"message": message_id, "unjudged": False})
 
