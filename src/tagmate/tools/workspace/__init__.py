@@ -1,16 +1,10 @@
 """Each channel's workspace: its files, and a sandbox that runs code on them."""
 
 from tagmate.runtime.plugins import Registry
-from tagmate.runtime.services import Services
-from tagmate.store.channels import load_channel
-from tagmate.store.database import Tx
-from tagmate.store.messages import LINES, Line
-from tagmate.store.schema import messages
 from tagmate.tools.workspace.documents import Reader
 from tagmate.tools.workspace.files import Files, spill
 from tagmate.tools.workspace.keeping import erase
 from tagmate.tools.workspace.limits import load_limits
-from tagmate.tools.workspace.received import Received
 from tagmate.tools.workspace.running import Running
 from tagmate.tools.workspace.sandbox import Sandbox
 

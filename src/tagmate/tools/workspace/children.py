@@ -49,10 +49,11 @@ def package_folders() -> list[Path]:
     return [path.resolve() for path in map(Path, sys.path) if path.name in names and path.is_dir()]
 
 
-def own_python(*arguments: str, **env: str) -> Launch:
-    """Our own code, in a Python that has our packages but none of our environment."""
+def own_python(script: str, *arguments: str, **env: str) -> Launch:
+    """One of our scripts, in a Python that has our packages but none of our environment."""
     path = os.pathsep.join(map(str, package_folders()))
-    return Launch([sys.executable, "-P", "-X", "utf8", *arguments], {"PYTHONPATH": path, **env})
+    python = [sys.executable, "-S", "-P", "-X", "utf8", str(SCRIPTS / "tied.py")]
+    return Launch([*python, str(SCRIPTS / script), *arguments], {"PYTHONPATH": path, **env})
 
 
 def supervise(

@@ -11,7 +11,7 @@ from functools import partial
 from tagmate.core.errors import ToolError
 from tagmate.core.model import Image
 from tagmate.runtime.tool import Output
-from tagmate.tools.workspace.children import SCRIPTS, Places, own_python, supervise
+from tagmate.tools.workspace.children import Places, own_python, supervise
 from tagmate.tools.workspace.limits import MB
 
 PAGE = 10_000  # Characters.
@@ -37,7 +37,7 @@ class Reader:
         kind = next((k for k, start in _KINDS.items() if re.match(start, content, re.DOTALL)), "")
         wanted, total, note = offset + size + _OVERLAP, "", ""
         images: tuple[Image, ...] = ()
-        if kind:
+        if kind and not path.lower().endswith(".txt"):
             text, images = await self._extract(kind, content, wanted)
         else:
             text, note = await asyncio.to_thread(_decode, content)
@@ -66,7 +66,7 @@ class Reader:
     ) -> tuple[str, tuple[Image, ...]]:
         if wanted > _MAX_EXTRACT:
             raise Unreadable(f"only the first {_MAX_EXTRACT:,} characters can be paged")
-        launch = own_python(str(SCRIPTS / "extract.py"), kind, str(wanted))
+        launch = own_python("extract.py", kind, str(wanted))
         ended = await self._places.run(partial(supervise, launch, content, _SECONDS, 40 * MB))
         if ended.failed:
             raise Unreadable(ended.reason or "it is damaged, or needs too much memory")

@@ -12,9 +12,10 @@ from tagmate.core.errors import ToolError
 from tagmate.core.platform import Uploads
 from tagmate.runtime.context import Context
 from tagmate.runtime.tool import Output, Tool
+from tagmate.store.journal import REMOVED
 from tagmate.tools.workspace import tree
 from tagmate.tools.workspace.documents import Reader, Unreadable
-from tagmate.tools.workspace.keeping import keep
+from tagmate.tools.workspace.keeping import deleted, keep
 from tagmate.tools.workspace.limits import MB, Limits
 from tagmate.tools.workspace.received import AREAS, RESULTS, Origin
 from tagmate.tools.workspace.space import Workspace, parts_of
@@ -47,6 +48,8 @@ class Files:
             page = await self._reader.page(path, content, offset)
         except Unreadable as error:
             raise ToolError(f"{path} can't be read: {error}.") from None
+        if await deleted(ctx, origin.sources):
+            raise ToolError(REMOVED)
         return replace(page, marks=origin.marks, sources=origin.sources)
 
     async def list_files(self, ctx: Context, folder: str = "") -> Output:
@@ -111,8 +114,10 @@ async def spill(ctx: Context, tool: Tool, output: Output) -> Output:
     # As `read_file` will see it, so that offsets agree.
     text = text.replace("\r\n", "\n")
     # A result can repeat its arguments, and so anything that the conversation has read.
-    origin = Origin({*output.marks, *ctx.transcript.marks}, output.sources)
-    await keep(ctx, path, text[:_MAX_SPILL].encode(), origin)
+    sources = {*output.sources, *filter(None, [ctx.run.message_id])}
+    origin = Origin({*output.marks, *ctx.transcript.marks}, sources)
+    if not await keep(ctx, path, text[:_MAX_SPILL].encode(), origin):
+        return replace(output, text=REMOVED, images=())
     kept = "All" if len(text) <= _MAX_SPILL else f"The first {_MAX_SPILL:,} of"
     note = (
         f"[… {kept} {len(text):,} characters are in {path}. "

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from tagmate.core.errors import ToolError
 from tagmate.runtime.context import Context
 from tagmate.runtime.tool import Output, Tool, from_function
+from tagmate.store.journal import REMOVED
 from tagmate.tools.workspace import tree
 from tagmate.tools.workspace.files import Files, described
+from tagmate.tools.workspace.keeping import deleted
 from tagmate.tools.workspace.sandbox import Kind, Sandbox
 
 MAX_CHARTS = 6  # Posted by one call.
@@ -51,6 +53,8 @@ class Running:
     async def _run(self, ctx: Context, language: str, code: str) -> Output:
         space = self._files.space(ctx)
         outcome = await self._sandbox.run(space, language, code, ctx.transcript.marks)
+        if await deleted(ctx, outcome.origin.sources):
+            raise ToolError(REMOVED)
         ended, unseen = outcome.ended, outcome.changed
         lines = [ended.output.decode(errors="replace").strip("\n")]
         if ended.reason:

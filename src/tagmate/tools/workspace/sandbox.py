@@ -21,7 +21,7 @@ from tagmate.config.settings import Settings
 from tagmate.core.checks import Check
 from tagmate.tools.workspace import seccomp, tree
 from tagmate.tools.workspace.bubblewrap import Bubblewrap
-from tagmate.tools.workspace.children import SCRIPTS, Ended, Launch, Places, own_python, supervise
+from tagmate.tools.workspace.children import Ended, Launch, Places, own_python, supervise
 from tagmate.tools.workspace.limits import MB, Limits
 from tagmate.tools.workspace.received import AREAS, Origin
 from tagmate.tools.workspace.space import MOUNT, Workspace
@@ -161,9 +161,8 @@ class Sandbox:
             version = importlib.metadata.version("matplotlib")
             cache = self._settings.data_dir / "cache" / f"matplotlib-{version}"
             if not any(cache.glob("fontlist-*.json")):
-                imports = "import matplotlib.pyplot, matplotlib.backends.backend_agg, pandas"
                 env = {"MPLCONFIGDIR": str(cache), "HOME": str(cache)}
-                supervise(own_python("-c", imports, **env), b"", self.limits.seconds / 2, MB, stop)
+                supervise(own_python("warm_up.py", **env), b"", self.limits.seconds / 2, MB, stop)
             self._fonts = list(cache.glob("fontlist-*.json")) or None
 
 
@@ -175,5 +174,5 @@ def _monty(space: Workspace) -> Launch:
         mounts.append({"host_path": folder, "virtual_path": f"{MOUNT}/{area}", "mode": "read-only"})
     binary = shutil.which("monty", path=sysconfig.get_path("scripts"))
     job = {"mounts": mounts, "memory": space.limits.memory_mb * MB, "binary": binary}
-    launch = own_python("-S", str(SCRIPTS / "monty_main.py"), json.dumps(job))
+    launch = own_python("monty_main.py", json.dumps(job))
     return replace(launch, check=DiskWatch(space))

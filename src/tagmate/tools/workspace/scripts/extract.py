@@ -78,7 +78,7 @@ def excel(file: io.BytesIO) -> Iterator[str]:
     for sheets in zip(values.worksheets, formulas.worksheets, strict=True):
         yield f"[Sheet {sheets[0].title}]"
         for sheet in sheets:
-            sheet.reset_dimensions()  # type: ignore[union-attr]  # Many programs write wrong ones.
+            sheet.reset_dimensions()  # Many programs write wrong ones.
         for rows in zip(*(sheet.values for sheet in sheets), strict=True):
             line = io.StringIO()
             csv.writer(line).writerow(map(shown, *rows))

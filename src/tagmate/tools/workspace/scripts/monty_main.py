@@ -1,25 +1,12 @@
 """Runs the code on its input in Monty, an interpreter that can reach only what it is handed."""
 
 import json
-import os
-import select
-import signal
 import sys
-import threading
 
 from pydantic_monty import Monty, MontyError, MountDir, ResourceLimits
 
 
-def end_with_tagmate() -> None:
-    """Our output's pipe reports an error once nobody is left to read it."""
-    pipe = select.poll()
-    pipe.register(1, select.POLLERR | select.POLLHUP)
-    pipe.poll()
-    os.killpg(0, signal.SIGKILL)
-
-
 def main() -> None:
-    threading.Thread(target=end_with_tagmate, daemon=True).start()
     job = json.loads(sys.argv[1])
     limits = ResourceLimits(max_memory=job["memory"], max_suspensions=1_000_000)
     try:

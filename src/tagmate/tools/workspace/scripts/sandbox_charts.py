@@ -25,7 +25,7 @@ class Manager(FigureManagerBase):
 
 
 class FigureCanvas(FigureCanvasAgg):
-    manager_class = Manager  # type: ignore[assignment]
+    manager_class = Manager
     saved: Path | None = None
 
     def print_figure(self, filename: Any, *args: Any, **options: Any) -> Any:

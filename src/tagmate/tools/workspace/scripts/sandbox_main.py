@@ -58,13 +58,18 @@ def main() -> None:
     with open(path, "wb") as script:  # noqa: PTH123 (pathlib is slow to import)
         script.write(source)
     if language == "python":
-        return run_python(source, path)
+        run_python(source, path)
+    else:
+        run_shell(path)
+
+
+def run_shell(path: str) -> None:
     import _signal  # type: ignore[import-not-found]
 
     for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(ignored_by_python, _signal.SIG_DFL)
     shell = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
-    return os.execv(shell, [shell, path])
+    os.execv(shell, [shell, path])
 
 
 if __name__ == "__main__":
