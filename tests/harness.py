@@ -31,6 +31,7 @@ class Team:
             "OPENAI_API_KEY": API_KEY,
             "OLLAMA_BASE_URL": model.url,
             "TAGMATE_DRAIN_SECONDS": "0.05",
+            "TAGMATE_BACKFILL_DAYS": "0",
             "TAGMATE_EMBEDDINGS": "off",
         }
         self.app = None

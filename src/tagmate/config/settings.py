@@ -62,6 +62,7 @@ class Settings(BaseModel):
     tagmate_thread_idle_hours: Span = 4
     tagmate_follow_up_hours: Span = 24
     tagmate_catch_up_hours: Span = 24
+    tagmate_backfill_days: float = Field(90, ge=0, allow_inf_nan=False)
     tagmate_drain_seconds: Span = 25
 
     @property

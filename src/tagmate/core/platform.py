@@ -50,6 +50,14 @@ class Post:
     plain: bool = False  # The last resort after BadMarkup: send the text uninterpreted.
 
 
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Part of a channel's history."""
+
+    messages: Sequence[Message]
+    cursor: str | None  # Where to go on, even days later and after a restart. None at the end.
+
+
 class Inbox(Protocol):
     async def receive(self, event: Event) -> None:
         """Store the event. Acknowledge it to the platform only once this has returned."""
@@ -144,6 +152,15 @@ class Whispers(Protocol):
 class Uploads(Protocol):
     async def upload(self, place: Place, name: str, content: bytes, key: str) -> str:
         """Share a file and return its id. `find_sent` finds it by `key`."""
+
+
+@runtime_checkable
+class Backlogs(Protocol):
+    async def backlog(self, channel: Channel, since: float, cursor: str) -> Page:
+        """The next part of what was said after `since`, threads included. "" starts at the newest.
+
+        It waits as long as it must to leave most of every rate limit to replies.
+        """
 
 
 @runtime_checkable

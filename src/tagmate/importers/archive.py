@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import unicodedata
 import zipfile
 import zlib
@@ -20,6 +21,11 @@ T = TypeVar("T")
 MOST_FILES = 2_000_000
 MOST_RATIO = 200  # Exports unpack to 10 or 20 times their size.
 ANY_RATIO_BYTES = 50_000_000
+
+# Some packers add a lone "/" for the top folder.
+_OUTSIDE = re.compile(r"^/.|^[A-Za-z]:/|(^|/)\.\.(/|$)")
+
+_BROKEN = (OSError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 
 
 class Member(NamedTuple):
@@ -64,7 +70,7 @@ class Archive:
                 stream.end()
         except UnicodeDecodeError:
             self.report.problems.append(f"{name}: not UTF-8 text. Save it as UTF-8.")
-        except (Damaged, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except (Damaged, *_BROKEN) as error:
             self.report.problems.append(f"{name}: {getattr(error, 'strerror', None) or error}.")
         self.done = before + member.size
 
@@ -102,7 +108,13 @@ class Archive:
                     "If you trust it, unpack it and give the folder."
                 )
             for entry in entries:
-                yield entry.filename.replace("\\", "/"), Member(entry.file_size, entry)
+                name = entry.filename.replace("\\", "/")
+                if _OUTSIDE.search(name):
+                    raise TagmateError(
+                        f"{path} holds {name[:200]!r}, which points outside it, as no export does. "
+                        "Nothing was imported."
+                    )
+                yield name, Member(entry.file_size, entry)
 
     def _walk(self) -> Iterator[tuple[str, Member]]:
         waiting = [""]

@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Literal
 
-from tagmate.core.chat import Channel, Message, Person, Place, Role
+from tagmate.core.chat import Channel, Deletion, Message, Person, Place, Role
 from tagmate.core.errors import TagmateError
 from tagmate.importers.archive import Archive
+from tagmate.importers.storing import Found
 from tagmate.importers.stream import Damaged, JsonStream
 from tagmate.platforms.slack import parts, reading
 from tagmate.platforms.slack.shapes import Json, first, record, seconds, string
@@ -26,7 +27,7 @@ _DAY = re.compile(r"\d{4}-\d\d-\d\d.*")
 _SPOKEN = (*parts.SPOKEN, "reply_broadcast", "file_comment")  # Older exports have these too.
 
 
-def read(archive: Archive) -> Iterator[Channel | Message]:
+def read(archive: Archive, env: Mapping[str, str]) -> Iterator[Found]:
     export = _Export(archive)
     days: dict[str, list[str]] = defaultdict(list)
     folders: dict[str, dict[str, Channel]] = defaultdict(dict)
@@ -34,6 +35,8 @@ def read(archive: Archive) -> Iterator[Channel | Message]:
     for name in sorted(archive.members):
         base = name.rpartition("/")[2]
         root = name.removesuffix(base)
+        if "__uploads/" in root:  # Files that people shared, which could pose as anything.
+            continue
         if base.lower() in ("users.json", "org_users.json"):
             export.read_people(name)
         elif kind := _LISTS.get(base.lower()):
@@ -53,7 +56,7 @@ def read(archive: Archive) -> Iterator[Channel | Message]:
             for name in names:
                 yield from archive.read(name, partial(export.read_day, channel))
         elif folder.rstrip("/").rpartition("/")[2].startswith(("FC:", "FC_")):
-            archive.report.notes.append(f"Left out {folder}: comments on a canvas or list.")
+            archive.report.note(f"Left out {folder}: comments on a canvas or list.")
         else:
             count = "several conversations" if owners else "no conversation"
             archive.report.problems.append(f"{folder}: the export lists {count} of this name.")
@@ -86,12 +89,13 @@ class _Export:
             # An export doesn't say for sure whose it is. The first connection will.
             yield Channel("slack", "", key, title, "private" if hidden else kind, shared)
 
-    def read_day(self, channel: Channel, stream: JsonStream) -> Iterator[Message]:
+    def read_day(self, channel: Channel, stream: JsonStream) -> Iterator[Found]:
         undated = 0
         for raw in stream.records():
-            if string(raw.get("subtype")) not in _SPOKEN:
-                continue
-            if at := seconds(raw.get("ts")):
+            if (subtype := string(raw.get("subtype"))) not in _SPOKEN:
+                if seconds(ts := _deleted(raw, subtype)):
+                    yield Deletion(channel, ts)
+            elif at := seconds(raw.get("ts")):
                 yield self._message(channel, raw, at)
             else:
                 undated += 1
@@ -122,6 +126,13 @@ class _Export:
             return person
         name = parts.name_of({"profile": raw.get("user_profile")}) or key or "unknown"
         return Person(key, name, Role.BOT if key == "USLACKBOT" else Role.OUTSIDER)
+
+
+def _deleted(raw: Json, subtype: str) -> str:
+    """The message that this entry says is gone, if any."""
+    if subtype == "message_deleted":
+        return first(raw, "deleted_ts", "original_ts") or first(record(raw.get("original")), "ts")
+    return first(raw, "ts") if subtype == "tombstone" else ""
 
 
 def _role(user: Json) -> Role:

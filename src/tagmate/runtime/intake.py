@@ -25,7 +25,7 @@ from tagmate.runtime import controls, endings
 from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
 from tagmate.store import channels, journal, messages
-from tagmate.store.database import Row, Tx
+from tagmate.store.database import Tx
 from tagmate.store.runs import add_run, find_runs, has_unfinished, unfinished_in
 from tagmate.store.schema import runs
 
@@ -96,7 +96,7 @@ class Intake:
         if message.edited_at > stored.edited_at:
             messages.rewrite_message(tx, stored.id, message, unjudged=False)
             if messages.differs(stored, message):
-                self._forget(tx, channel_id, stored)
+                forget_derived(tx, self._services, channel_id, stored.id)
             tagged_late = message.addressed and not stored.addressed
             if tagged_late and not find_runs(tx, runs.c.message_id == stored.id):
                 return int(stored.id)
@@ -194,17 +194,11 @@ class Intake:
             else messages.missing_from(tx, channel_id, event)
         ):
             if stored := messages.erase_message(tx, channel_id, key):
-                self._forget(tx, channel_id, stored)
+                forget_derived(tx, self._services, channel_id, stored.id)
                 asked = find_runs(tx, runs.c.message_id == stored.id)
                 endings.stop(tx, self._services, asked, None)
                 for run in find_runs(tx, runs.c.id == stored.run_id) if stored.run_id else ():
                     journal.forget_answer(tx, run.conversation_id, run.id)
-
-    def _forget(self, tx: Tx, channel_id: int, stored: Row) -> None:
-        journal.forget_message(tx, stored.id)
-        registry = self._services.registry
-        for eraser in registry.eraser:
-            registry.attempt_now(eraser, tx, self._services, channel_id, stored.id)
 
     def _update(self, tx: Tx, event: ChannelUpdate) -> None:
         services, channel = self._services, event.channel
@@ -224,6 +218,13 @@ class Intake:
 
     def _start_hook(self, hook: Callable[..., Awaitable[None]], *args: object) -> None:
         self._services.tasks.start(self._services.registry.attempt(hook, *args), "hook")
+
+
+def forget_derived(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
+    """Take out what was learned from a message that has been edited or deleted."""
+    journal.forget_message(tx, message_id)
+    for eraser in services.registry.eraser:
+        services.registry.attempt_now(eraser, tx, services, channel_id, message_id)
 
 
 def store_history(tx: Tx, services: Services, channel_id: int, found: Iterable[Message]) -> None:

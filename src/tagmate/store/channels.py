@@ -2,7 +2,7 @@
 
 import time
 
-from sqlalchemy import bindparam, case, select, update
+from sqlalchemy import bindparam, case, exists, select, update
 
 from tagmate.core.chat import Channel
 from tagmate.core.errors import TagmateError
@@ -19,6 +19,23 @@ _SAVE = _NEW.on_conflict_do_update(
         )
     },
 ).returning(channels.c.id)
+_OTHER = channels.alias()
+# An import may not know the workspace. Its channel becomes the one that the platform reports.
+_ADOPT = (
+    update(channels)
+    .where(
+        channels.c.platform == bindparam("on"),
+        channels.c.workspace == "",
+        channels.c.key == bindparam("called"),
+        ~channels.c.joined,
+        ~exists().where(
+            _OTHER.c.platform == bindparam("on"),
+            _OTHER.c.workspace == bindparam("home"),
+            _OTHER.c.key == bindparam("called"),
+        ),
+    )
+    .values(workspace=bindparam("home"))
+)
 _BY_ID = select(channels).where(channels.c.id == bindparam("id"))
 _CONVERSATION = select(conversations).where(
     conversations.c.channel_id == bindparam("channel_id"),
@@ -40,6 +57,8 @@ def to_channel(row: Row) -> Channel:
 
 
 def save_channel(tx: Tx, channel: Channel) -> int:
+    if channel.workspace:
+        tx.run(_ADOPT, {"on": channel.platform, "home": channel.workspace, "called": channel.id})
     values = {n: getattr(channel, n) for n in ("platform", "workspace", "name", "kind")}
     values |= {"key": channel.id, "shared": channel.shared, "joined": channel.joined}
     return int(tx.one(_SAVE, values | {"heard_since": time.time()}).id)
@@ -78,7 +97,9 @@ def find_channel(tx: Tx, name: str) -> tuple[int, Channel]:
 
 def rekey_channel(tx: Tx, channel: Channel, old_id: str) -> None:
     """The platform gave the channel a new id. Its history goes with it."""
-    same = (channels.c.platform == channel.platform) & (channels.c.workspace == channel.workspace)
+    same = (channels.c.platform == channel.platform) & channels.c.workspace.in_(
+        (channel.workspace, "")
+    )
     if not tx.one(select(channels.c.id).where(same, channels.c.key == channel.id)):
         tx.run(update(channels).where(same, channels.c.key == old_id).values(key=channel.id))
 

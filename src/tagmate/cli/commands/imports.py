@@ -50,7 +50,7 @@ def _export_command(name: str) -> Callable[..., None]:
 
         reader = importlib.import_module(f"tagmate.importers.{name}")
         with contextlib.closing(Archive(path, report)) as archive:
-            found = reader.read(archive)
+            found = reader.read(archive, services.settings.env)
             await store_all(
                 services, found, report, lambda: progress("Reading", archive.done, archive.total)
             )

@@ -8,9 +8,10 @@ from yarl import URL
 
 from tagmate.core.chat import Channel, Event, File, Message, Person, Place
 from tagmate.core.errors import MessageGone, StreamEnded
-from tagmate.core.platform import Inbox, Limits, Post, Step
+from tagmate.core.platform import Inbox, Limits, Page, Post, Step
 from tagmate.platforms.slack import blocks, files
 from tagmate.platforms.slack.api import Api, Refused, check_status, transport
+from tagmate.platforms.slack.backlog import Backlog
 from tagmate.platforms.slack.directory import Directory
 from tagmate.platforms.slack.events import Translator
 from tagmate.platforms.slack.history import History
@@ -46,6 +47,7 @@ class Slack:
         self._translator = Translator(self._api, self._directory)
         self._history = History(self._api, self._directory, self._translator)
         self._sessions = Sessions(self._api)
+        self._backlog = Backlog(bot_token, api_url)
 
     async def listen(self, inbox: Inbox) -> None:
         await Listener(self._api, self._translator, inbox, self._sessions.stopped).run()
@@ -55,6 +57,9 @@ class Slack:
 
     async def read_thread(self, place: Place) -> Sequence[Message]:
         return await self._history.read_thread(place)
+
+    async def backlog(self, channel: Channel, since: float, cursor: str) -> Page:
+        return await self._backlog.page(channel, since, cursor)
 
     async def person(self, channel: Channel, person_id: str) -> Person:
         return await self._directory.people.get(person_id)
@@ -132,6 +137,7 @@ class Slack:
     async def close(self) -> None:
         self._directory.people.cancel()
         self._directory.channels.cancel()
+        await self._backlog.close()
         await self._api.close()
 
     async def react(self, channel: Channel, message_id: str, emoji: str) -> None:

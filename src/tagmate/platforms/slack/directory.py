@@ -21,8 +21,8 @@ MOST_ENTRIES = 50_000
 class Cache(Generic[T]):
     """One look-up at a time for each key. While Slack is unwell, the last answer stands."""
 
-    def __init__(self, fetch: Callable[[str], Awaitable[T]]) -> None:
-        self._fetch = fetch
+    def __init__(self, fetch: Callable[[str], Awaitable[T]], fresh: float = 0) -> None:
+        self._fetch, self._fresh = fetch, fresh
         self._entries: dict[str, tuple[float, T]] = {}
         self._flights: dict[str, asyncio.Task[T]] = {}
 
@@ -38,7 +38,7 @@ class Cache(Generic[T]):
 
     def put(self, key: str, value: T, seconds: float | None = None) -> None:
         self._entries.pop(key, None)
-        self._entries[key] = (time.monotonic() + (seconds or FRESH_SECONDS), value)
+        self._entries[key] = (time.monotonic() + (seconds or self._fresh or FRESH_SECONDS), value)
         if len(self._entries) > MOST_ENTRIES:
             del self._entries[next(iter(self._entries))]
 
@@ -97,10 +97,10 @@ def channel_from(info: Json, me: Identity, joined: bool) -> Channel:
 
 
 class Directory:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, fresh: float = 0) -> None:
         self._api = api
-        self.people = Cache(self._person)
-        self.channels = Cache(self._channel)
+        self.people = Cache(self._person, fresh)
+        self.channels = Cache(self._channel, fresh)
 
     async def _person(self, person_id: str) -> Person:
         me = await self._api.identity()
