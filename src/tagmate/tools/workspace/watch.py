@@ -55,7 +55,7 @@ class TreeWatch(DiskWatch):
         self._began = time.monotonic()
         tasks = kilobytes = 0
         for process in self._processes:
-            with suppress(OSError):
+            with suppress(OSError, IndexError):  # It has just ended.
                 threads = list((process / "task").iterdir())
                 tasks += len(threads)
                 # A main thread that has ended shows no memory, so ask the newest.
