@@ -65,9 +65,13 @@ class ChannelConfig:
     def rule(self, tool: str) -> Rule | None:
         """The channel's file beats the default's, a name a pattern, a stricter pattern a laxer."""
         tool = tool.lower()
+        # A connector's tool answers to its own name too, so a rule on that can restrict it.
+        short = tool.split("__", 2)[-1] if tool.startswith("mcp__") else ""
         for layer in (self.own, self.inherited):
             if rules := layer.sections.get("tools"):
                 found = [rules[tool]] if tool in rules else _matching(rules, tool)
+                if short and tool not in rules and rules.get(short, "allow") != "allow":
+                    found.append(rules[short])
                 if found:
                     return min(found, key=_STRICTEST_FIRST.index)
         return None
