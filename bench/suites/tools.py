@@ -31,12 +31,15 @@ class Clock:
     def __init__(self, team: Team, repeats: int) -> None:
         self._team, self._repeats = team, repeats
         self._stamps: list[float] = []
+        self._finished = asyncio.Event()
 
     def register(self, registry: Registry) -> None:
         @registry.tool()
         async def stamp(ctx: Context) -> str:
             """Notes the time."""
             self._stamps.append(time.perf_counter())
+            if len(self._stamps) > CALLS:
+                self._finished.set()
             return "42"
 
     async def gaps(self, *between: tuple[str, dict[str, str]], apart: bool = False) -> list[float]:
@@ -46,10 +49,10 @@ class Clock:
         replies = [Reply(calls=[call]) for call in calls] if apart else [Reply(calls=calls)]
         for _ in range(1 + (2 if between else 10) * self._repeats):
             self._stamps.clear()
+            self._finished.clear()
             self._team.model.script += replies
             await self._team.slack.mention(GENERAL, self._team.slack.ALICE, "go")
-            while self._team.model.script or len(self._stamps) <= CALLS:
-                await asyncio.sleep(0.1)  # `idle` would query the database while we measure.
+            await self._finished.wait()  # `idle` would query the database while we measure.
             await self._team.idle()
             if self._team.results != ["42"] * len(calls):
                 return []

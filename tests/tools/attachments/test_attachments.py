@@ -51,6 +51,7 @@ async def test_text_reads_the_same_however_it_was_saved(team):
         "bom.CSV": text.encode("utf-8-sig"),
         "crlf.csv": text.replace("\n", "\r\n").encode(),
         "cr.csv": text.replace("\n", "\r").encode(),
+        "nul.csv": text.replace("city", "city\0").encode(),
         "wide.csv": text.encode("utf-16"),
     }
     await team.ask("read these", files=files | {"old.csv": text.encode("cp1252")})

@@ -91,7 +91,9 @@ def _decode(content: bytes) -> tuple[str, str]:
         )
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    if "\0" in text[:8000]:
+    head = text[:8000]
+    # A stray NUL, as in a database's export, does not make it binary.
+    if "\0" in head and head.count("\0") + head.count("\ufffd") > 2 + len(head) // 100:
         raise Unreadable("it is not text, PDF, Word, Excel or a common kind of image")
     note = "\n[This is not UTF-8: \ufffd stands for letters in another encoding, such as cp1252.]"
     return text.replace("\r\n", "\n").replace("\r", "\n"), note * ("\ufffd" in text)

@@ -1,7 +1,6 @@
 """Importing these writes matplotlib's font list, and any bytecode that is missing."""
 
-import importlib
-
 if __name__ == "__main__":
-    for name in ("matplotlib.pyplot", "matplotlib.backends.backend_agg", "pandas"):
-        importlib.import_module(name)
+    import matplotlib.backends.backend_agg
+    import matplotlib.pyplot  # noqa: F401
+    import pandas  # type: ignore[import-untyped]  # noqa: F401
