@@ -1,9 +1,11 @@
 """Connectors: the tools of MCP servers. The SDK is loaded only where a server is defined."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable
 
 from tagmate.core.checks import Check
+from tagmate.core.errors import ConfigError
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.services import Services
@@ -41,11 +43,11 @@ def register(registry: Registry) -> None:
     async def check() -> Iterable[Check]:
         return await survey.check_all(registry)
 
-    async def warm_up() -> None:
-        if await asyncio.to_thread(any, survey.definitions(registry)):
-            await load_sdk()
-
     @registry.on_start
     async def start(services: Services) -> None:
-        if services.serving:
-            services.tasks.start(warm_up(), "load the MCP SDK")
+        offers = await asyncio.to_thread(list, survey.definitions(registry))
+        for offer in offers:  # Its secrets are secret even while it is off.
+            with contextlib.suppress(ConfigError):
+                offer.server.resolved(registry.settings.env, registry.redact)
+        if offers and services.serving:
+            services.tasks.start(load_sdk(), "load the MCP SDK")

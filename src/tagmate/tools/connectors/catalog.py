@@ -15,6 +15,7 @@ from tagmate.runtime.context import Context
 from tagmate.runtime.tool import PRIVATE, Arguments, Output, Tool
 from tagmate.tools.connectors.schemas import Json, portable
 from tagmate.tools.connectors.servers import Server
+from tagmate.tools.web.guards import exposed
 
 _SHORT_LIST = 16  # Tools that the operator picked.
 _SMALL_SERVER = 4000  # Characters of description and schema.
@@ -50,12 +51,9 @@ def build(
     remotes, tools = {}, []
     for name in sorted(set().union(*matches.values())):
         entry = _cleaned(by_name[name], clean)
-        hints = entry.get("annotations")
-        read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
-        remotes[name] = Remote(server.name, name, read_only)
+        remotes[name] = Remote(server.name, name, _hinted(entry, "readOnlyHint"))
         tools.append(_tool(names[name], entry, remotes[name], call))
-    size = sum(len(tool.spec.description) + len(tool.spec.schema_text) for tool in tools)
-    few = len(tools) <= _SHORT_LIST and (server.allowed_tools or size <= _SMALL_SERVER)
+    few = len(tools) <= _SHORT_LIST and (server.allowed_tools or _size(tools) <= _SMALL_SERVER)
     lazy = [replace(tool, on_demand=True) for tool in tools]
     unmatched = [pattern for pattern in server.allowed_tools or () if not matches[pattern]]
     return Catalog(remotes, lazy, tools if few else (), unmatched)
@@ -72,6 +70,14 @@ def tool_names(prefix: str, names: Iterable[str]) -> dict[str, str]:
         return f"{ours[:55]}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
 
     return {name: distinct(name, ours) for name, ours in plain.items()}
+
+
+def _size(tools: Sequence[Tool]) -> int:
+    return len(json.dumps([(tool.spec.description, tool.spec.parameters) for tool in tools]))
+
+
+def _hinted(entry: Json, hint: str) -> bool:
+    return entry.get("annotations", {}).get(hint) is True
 
 
 def _matching(pattern: str, names: Mapping[str, str]) -> list[str]:
@@ -101,6 +107,9 @@ def _tool(name: str, entry: Json, remote: Remote, call: Call) -> Tool:
             raise ToolError(f"Missing: {', '.join(missing)}. Its arguments: {json.dumps(schema)}")
         return {real.get(key, key): value for key, value in arguments.items()}
 
+    async def guard(ctx: Context, arguments: Arguments) -> str | None:
+        return await exposed(ctx, name)
+
     return Tool(
         ToolSpec(name, description[:1024], schema),
         partial(call, remote),
@@ -109,4 +118,5 @@ def _tool(name: str, entry: Json, remote: Remote, call: Call) -> Tool:
         rule="allow" if remote.read_only else "ask",
         marks=(PRIVATE,),
         validate=validate,
+        guard=guard if _hinted(entry, "openWorldHint") else None,
     )

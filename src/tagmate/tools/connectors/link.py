@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 HOLD_SECONDS = 3.0  # The longest that a server can delay a reply which may not need it.
+PATIENCE, _MOST_PATIENCE = 5.0, 30.0
 IDLE_SECONDS = 600.0
 CHECK_SECONDS = 30.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
@@ -47,8 +48,8 @@ class Link:
         self.problem: Down | None = None
         self.hold_until = 0.0
         self.task: asyncio.Task[None] | None = None
-        # A call can't do without the server, and a command may take a while to start.
-        self.patience = 30.0 if offer.server.command else 5.0
+        # How long a call waits for a connection. Until a command has started once, it may be slow.
+        self.patience = _MOST_PATIENCE if offer.server.command else PATIENCE
         self._session: Session | None = None
         self._listed: list[Json] | None = None
         self._abandon: Callable[[], None] | None = None
@@ -118,6 +119,7 @@ class Link:
         for _ in range(3):
             session = await self.ready(self.patience)
             if session is None or self.catalog is None:
+                reason = self.status or reason
                 break
             if self.catalog.remotes.get(remote.name) != remote:
                 raise ToolError(f"Not made: {self.name} has changed or removed this tool.")
@@ -127,11 +129,7 @@ class Link:
                 reason = str(lost)
                 if lost.sent and not remote.read_only:
                     raise ToolError(f"{self.name} failed mid-call: {lost}. {_UNKNOWN}") from None
-        else:
-            raise ToolError(f"{self.name} is unavailable: {reason}. Nothing was changed.")
-        raise ToolError(
-            f"{self.name} is unavailable: {self.status or reason}. Nothing was changed."
-        )
+        raise ToolError(f"{self.name} is unavailable: {reason}. Nothing was changed.")
 
     @property
     def _live(self) -> "Session | None":
@@ -153,6 +151,9 @@ class Link:
                 refusals = 0
             except Exception as error:
                 refusals += 1
+                hung = isinstance(error, Down) and error.slow
+                if refusals == 1 and self.offer.server.command and not hung:
+                    continue  # It has not failed until the older protocol was tried too.
                 self._fail(error)
                 self._wake.clear()
                 self._settled.set()
@@ -175,13 +176,14 @@ class Link:
         session = Session(self.offer, self._registry, folder, self._wake.set)
         scope = anyio.CancelScope()
         self._abandon = scope.cancel
-        worked = False
+        worked, began = False, monotonic()
         try:
             async with session.open(retries, scope):
                 await self._list(session)
                 if self.problem:
                     log.info("a connector is back", server=self.name, channel=self._folder)
                 self._session, self.problem, worked = session, None, True
+                self.patience = min(PATIENCE + monotonic() - began, _MOST_PATIENCE)
                 self._settled.set()
                 try:
                     await self._watch(session)
@@ -231,5 +233,5 @@ class Link:
 async def _wait(event: asyncio.Event, seconds: float) -> bool:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await event.wait()
+            return await event.wait()  # It may have been cleared again since.
     return event.is_set()

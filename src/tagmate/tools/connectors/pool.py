@@ -1,11 +1,12 @@
 """Every channel's connections, kept in step with its files. No two channels share one."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from time import monotonic
 
 from tagmate.core.errors import ToolError
 from tagmate.runtime.context import Context, Scope
+from tagmate.runtime.gate import find_tool
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.tool import Arguments, Output, Tool
 from tagmate.tools.connectors.catalog import Remote
@@ -46,12 +47,13 @@ class Pool:
         return links
 
     async def tools(self, ctx: Context) -> Iterable[Tool]:
+        links = (await self.settled(ctx)).values()
+        if awaited := _awaited(ctx, links):
+            await load_sdk()
+            await asyncio.gather(*(link.ready(link.patience) for link in awaited))
         tools: list[Tool] = []
         room = MAX_DIRECT
-        for link in (await self.settled(ctx)).values():
-            if link.catalog is None and _is_called(ctx, link):
-                await load_sdk()
-                await link.ready(link.patience)
+        for link in links:
             if catalog := link.catalog:
                 direct = catalog.direct if len(catalog.direct) <= room else ()
                 room -= len(direct)
@@ -87,10 +89,18 @@ class Pool:
             link.task.add_done_callback(self._closing.discard)
 
 
-def _is_called(ctx: Context, link: Link) -> bool:
-    """Whether the run is resuming at a call to this server, as after an approval."""
+def _awaited(ctx: Context, links: Collection[Link]) -> list[Link]:
+    """The servers yet to start whose tool the run may be resuming at, as after an approval."""
     exchange = ctx.transcript.in_hand
-    names = [exchange.response.calls[n].name for n in exchange.open] if exchange else []
-    others = {"load_tools", *ctx.services.registry.tools}
-    bare = any(name not in others and not name.startswith("mcp__") for name in names)
-    return bare or any(name.startswith(link.offer.server.prefix) for name in names)
+    if not exchange or not (starting := [link for link in links if link.catalog is None]):
+        return []
+    known = {t.name: t for link in links if link.catalog for t in link.catalog.on_demand}
+    known |= ctx.services.registry.tools
+    names = {exchange.response.calls[position].name for position in exchange.open}
+    missing = [name for name in names - {"load_tools"} if not find_tool(known, name)]
+    bare = any(not name.startswith("mcp__") for name in missing)
+    return [
+        link
+        for link in starting
+        if bare or any(name.startswith(link.offer.server.prefix) for name in missing)
+    ]

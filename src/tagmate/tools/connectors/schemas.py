@@ -125,7 +125,7 @@ def _as_object(root: Json) -> Json:
     properties: Json = {}
     for part in _alternatives(root):
         for name, value in part.get("properties", {}).items():
-            known = properties.setdefault(name, value)
+            known = properties[name] = properties.get(name, value) or {}
             if "enum" in known and "enum" in value:
                 known["enum"] = list(dict.fromkeys(known["enum"] + value["enum"]))
     kept = {key: root[key] for key in ("required", "additionalProperties") if key in root}

@@ -19,7 +19,7 @@ from tagmate.core.secrets import Redactor
 MAX_SERVERS = 50  # In one file.
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-_SECRET_NAME = re.compile(r"auth|key|token|secret|password|cookie", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"auth(?!or(?!i[sz]))|key|token|secret|password|cookie", re.IGNORECASE)
 
 
 def _bad(reason: str) -> PydanticCustomError:
@@ -103,12 +103,14 @@ class Server(Section):
 
     def resolved(self, env: Mapping[str, str], redact: Redactor) -> Self:
         """With variables filled in and their values made secret. Raises ConfigError."""
+        unset: list[str] = []
 
         def fill(text: str, name: str = "") -> str:
             def value(reference: re.Match[str]) -> str:
                 variable = reference[1] if reference[1] in env else reference[1].upper()
                 if variable not in env:
-                    raise ConfigError(f"the variable {reference[1]} is not set")
+                    unset.append(reference[1])
+                    return ""
                 if name:
                     redact.add(env[variable])
                 else:  # In a command line it may be just a folder.
@@ -121,8 +123,6 @@ class Server(Section):
             return filled
 
         url = _endpoint(fill(self.url)) if self.url else ""
-        if self.url and not url:
-            raise ConfigError("its url is not such as https://example.com/mcp")
         if "@" in url or "?" in url:
             redact.add(url)
         oauth = self.oauth and OAuth(
@@ -130,7 +130,7 @@ class Server(Section):
             client_id=fill(self.oauth.client_id),
             client_secret=fill(self.oauth.client_secret, "secret"),
         )
-        return self.model_copy(
+        server = self.model_copy(
             update={
                 "url": url,
                 "oauth": oauth,
@@ -141,6 +141,11 @@ class Server(Section):
                 "cwd": fill(self.cwd),
             }
         )
+        if unset:  # Only now, so that every other value has become secret.
+            raise ConfigError(f"the variable {unset[0]} is not set")
+        if self.url and not url:
+            raise ConfigError("its url is not such as https://example.com/mcp")
+        return server
 
 
 def _distinct(servers: list[Server]) -> list[Server]:
