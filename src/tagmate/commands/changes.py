@@ -13,7 +13,7 @@ from tagmate.core.errors import ConfigError, NotAllowed, TagmateError
 from tagmate.core.model import Thinking
 from tagmate.governance import audit
 from tagmate.models.catalog import split_name
-from tagmate.runtime.approving import _spelt, set_rule
+from tagmate.runtime.approving import set_rule, spelt
 from tagmate.runtime.context import Scope
 from tagmate.store import journal
 from tagmate.store.channels import change_conversation, open_conversation
@@ -59,7 +59,7 @@ async def set_tool_rule(scope: Scope, tool: str, rule: Rule) -> None:
 
 async def reset_tool_rules(scope: Scope) -> None:
     def clear(document: Any) -> None:
-        rules = document.get(_spelt(document, "tools"), {})
+        rules = document.get(spelt(document, "tools"), {})
         for tool in list(rules):  # One by one, so that the comments between them stay.
             del rules[tool]
 
@@ -114,12 +114,12 @@ async def _authorise(scope: Scope, role: Role, doing: str) -> None:
 
 async def _set_llm(scope: Scope, doing: str, key: str, value: str | None) -> None:
     def change(document: Any) -> None:
-        name = _spelt(document, "llm")
+        name = spelt(document, "llm")
         if value is not None:
             table = document.setdefault(name, {})
-            table[_spelt(table, key)] = value
+            table[spelt(table, key)] = value
         elif table := document.get(name):
-            table.pop(_spelt(table, key), None)
+            table.pop(spelt(table, key), None)
 
     await scope.change_policy(doing, change, **{key: value})
 

@@ -84,8 +84,10 @@ def load_settings(
         raise ConfigError(f"--env-file {env_file}: there is no such file.")
     path = (env_file or data_dir / ".env").absolute()
     saved = read_env_file(path)
-    if env_file and "DATA_DIR" in saved and "DATA_DIR" not in env:
-        data_dir = path.parent / Path(saved["DATA_DIR"]).expanduser()
+    if "DATA_DIR" in saved and "DATA_DIR" not in env:
+        named = Path(saved["DATA_DIR"].strip()).expanduser()
+        # A file copied into DATA_DIR may still say ./data, which meant somewhere else.
+        data_dir = path.parent / named if env_file or named.is_absolute() else data_dir
     env = saved | env
     values = {n: env[n.upper()].strip() for n in Settings.model_fields if n.upper() in env}
     try:

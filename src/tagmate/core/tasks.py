@@ -6,6 +6,8 @@ from typing import Any
 
 import structlog
 
+from tagmate.core.errors import ConfigError
+
 log = structlog.get_logger()
 
 
@@ -34,5 +36,8 @@ class Tasks:
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()):
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, ConfigError):  # It names its fix, which a traceback would bury.
+            log.error("background task failed", task=task.get_name(), cause=str(error))
+        elif error:
             log.error("background task failed", task=task.get_name(), exc_info=error)

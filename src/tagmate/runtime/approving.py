@@ -88,13 +88,14 @@ async def on_click(scope: Scope, click: Click) -> Post:
 
 async def set_rule(scope: Scope, tool: str, rule: str) -> None:
     def change(document: Any) -> None:
-        rules = document.setdefault(_spelt(document, "tools"), {})
-        rules[_spelt(rules, tool)] = rule
+        rules = document.setdefault(spelt(document, "tools"), {})
+        rules[spelt(rules, tool)] = rule
 
     await scope.change_policy("change a tool's rule", change, tool=tool, rule=rule)
 
 
-def _spelt(table: Any, key: str) -> str:
+def spelt(table: Any, key: str) -> str:
+    """A key of `tools.toml`, in the letter case that the file already has it in."""
     return next((written for written in table if written.lower() == key.lower()), key)
 
 

@@ -32,6 +32,9 @@ log = structlog.get_logger()
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 H = TypeVar("H", bound=Callable[..., Any])
 
+# A command copied from `help` arrives as code, and one typed with emphasis as bold.
+_FORMATTED = re.compile(r"([`*_]{1,3}+)(.{1,2000}?)\1[.!?]*", re.DOTALL)
+
 
 @dataclass(frozen=True, slots=True)
 class Command:
@@ -148,9 +151,11 @@ class Registry:
         return cleaned(self.redact, text)
 
     def find_command(self, text: str) -> tuple[Command, dict[str, str]] | None:
-        for command in self.commands:
-            if found := command.pattern.fullmatch(text):
-                return command, {k: v for k, v in found.groupdict().items() if v is not None}
+        formatted = _FORMATTED.fullmatch(text)
+        for spelling in (text, formatted[2]) if formatted else (text,):
+            for command in self.commands:
+                if found := command.pattern.fullmatch(spelling):
+                    return command, {k: v for k, v in found.groupdict().items() if v is not None}
         return None
 
     def load(self, name: str, register: Callable[["Registry"], object]) -> None:
