@@ -1,0 +1,7 @@
+"""Skills."""
+
+from tagmate.runtime.plugins import Registry
+
+
+def register(registry: Registry) -> None:
+    """Add skills."""
