@@ -1,33 +1,32 @@
 """`tagmate import …`"""
 
 import contextlib
-import importlib
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tagmate.cli import common
+from tagmate.core.errors import TagmateError
 
 if TYPE_CHECKING:
-    from tagmate.importers.report import Report
     from tagmate.recall.search import Progress
-    from tagmate.runtime.services import Services
-
-    Work = Callable[[Services, Path, Report, Progress], Awaitable[None]]
 
 Source = Annotated[Path, typer.Argument(metavar="PATH", show_default=False)]
 NoVectors = Annotated[
     bool, typer.Option("--no-vectors", help="Index words only; the server adds the vectors later.")
 ]
 
-_EXPORTS = {
+_SOURCES = {
     "slack": "A Slack export: its zip or its folder.",
     "telegram": "Telegram Desktop's JSON export: result.json or its folder.",
     "discord": "DiscordChatExporter's JSON: a file, a folder or a zip.",
+    "open-claude-tag": "open-claude-tag's folder: settings, channel files and history.",
+    "open-tag": "open-tag's folder: settings, channel rules and memory.",
+    "tag": "Tag's settings: its folder, settings.json or .env.",
 }
 _LINE_SECONDS = 5
 
@@ -36,45 +35,32 @@ def register(app: typer.Typer) -> None:
     group = typer.Typer(
         help="Bring in chat history, or another tool's set-up.", no_args_is_help=True
     )
-    for name, summary in _EXPORTS.items():
-        group.command(name, help=summary)(_export_command(name))
+    for name, summary in _SOURCES.items():
+        group.command(name, help=summary)(_command(name))
     app.add_typer(group, name="import")
 
 
-def _export_command(name: str) -> Callable[..., None]:
-    async def work(
-        services: "Services", path: Path, report: "Report", progress: "Progress"
-    ) -> None:
-        from tagmate.importers.archive import Archive
-        from tagmate.importers.storing import store_all
-
-        reader = importlib.import_module(f"tagmate.importers.{name}")
-        with contextlib.closing(Archive(path, report)) as archive:
-            found = reader.read(archive, services.settings.env)
-            await store_all(
-                services, found, report, lambda: progress("Reading", archive.done, archive.total)
-            )
-
+def _command(source: str) -> Callable[..., None]:
     def command(ctx: typer.Context, path: Source, no_vectors: NoVectors = False) -> None:
-        _run(ctx, work, path, vectors=not no_vectors)
+        _run(ctx, source, path.expanduser(), vectors=not no_vectors)
 
     return command
 
 
-def _run(ctx: typer.Context, work: "Work", path: Path, *, vectors: bool) -> None:
-    from tagmate.core.secrets import Redactor
-    from tagmate.importers.report import Report
-    from tagmate.recall import Search
+def _run(ctx: typer.Context, source: str, path: Path, *, vectors: bool) -> None:
+    if not path.exists():
+        raise TagmateError(f"{path} does not exist.")
+    with common.importing():
+        from tagmate.core.secrets import Redactor
+        from tagmate.importers.importing import import_from
+        from tagmate.importers.report import Report
 
-    settings, report, path = common.settings(ctx), Report(), path.expanduser()
+    settings, report = common.settings(ctx), Report()
 
     async def run() -> None:
         async with common.opened(settings) as app:
             with _progress() as progress:
-                await work(app.services, path, report, progress)
-                if report.channels:
-                    async with Search(app.services.db, settings) as search:
-                        await search.finish(progress, vectors=vectors)
+                await import_from(app.services, source, path, report, progress, vectors=vectors)
 
     redact = Redactor(settings.env)
     try:
@@ -85,7 +71,8 @@ def _run(ctx: typer.Context, work: "Work", path: Path, *, vectors: bool) -> None
         for problem in report.problems:
             common.say(redact(problem))
     if report.problems:
-        common.say("Everything else went in. Once that is repaired, run the import again.")
+        if report.channels or report.notes:
+            common.say("Everything else went in. Once that is repaired, run the import again.")
         raise typer.Exit(1)
 
 

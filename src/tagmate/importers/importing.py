@@ -1,0 +1,37 @@
+"""An import, from the first file to a search that is ready."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from tagmate.importers import discord, slack, telegram
+from tagmate.importers.archive import Archive
+from tagmate.importers.moving import open_claude_tag, open_tag, tag
+from tagmate.importers.report import Report
+from tagmate.importers.storing import store_all
+from tagmate.runtime.services import Services
+
+_EXPORTS = {"slack": slack.read, "telegram": telegram.read, "discord": discord.read}
+_TOOLS = {"open-claude-tag": open_claude_tag.move, "open-tag": open_tag.move, "tag": tag.move}
+
+
+async def import_from(
+    services: Services,
+    source: str,
+    path: Path,
+    report: Report,
+    progress: Callable[[str, int, int], object],
+    *,
+    vectors: bool = True,
+) -> None:
+    """It blocks while it reads files, so it belongs in a process other than the server's."""
+    reading = partial(progress, "Reading")
+    if source in _TOOLS:
+        await _TOOLS[source](services, path, report, reading)
+    else:
+        with contextlib.closing(Archive(path, report)) as archive:
+            found = _EXPORTS[source](archive, services.settings.env)
+            await store_all(services, found, report, lambda: reading(archive.done, archive.total))
+    if report.added or report.edited or report.known:
+        await services.search.finish(progress, vectors=vectors)

@@ -1,0 +1,1 @@
+"""Moving in from another tool. Its names for things are known only here."""
