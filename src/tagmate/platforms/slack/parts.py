@@ -39,7 +39,8 @@ def shared_files(message: Json) -> list[Json]:
 def file_from(file: Json) -> File:
     size = file.get("size")
     name = first(file, "name", "title", "id")
-    return File(file["id"], name, first(file, "mimetype"), size if isinstance(size, int) else 0)
+    size = size if isinstance(size, int) and 0 < size < 2**53 else 0
+    return File(first(file, "id"), name, first(file, "mimetype"), size)
 
 
 def name_of(user: Json) -> str:
