@@ -104,6 +104,21 @@ async def test_a_call_does_not_wait_long_for_a_restart_that_hangs(team, desk, mo
     assert "- desk: it doesn't answer" in team.prompt
 
 
+async def test_a_frozen_server_is_sent_no_call_and_is_replaced(team, desk, monkeypatch):
+    define(team, desk.entry(), tools={"mcp__desk__book": "allow"})
+    await team.start()
+    await connected(team)
+    [frozen] = desk.pids
+    os.kill(frozen, signal.SIGSTOP)
+    with monkeypatch.context() as patch:
+        patch.setattr("tagmate.tools.connectors.session._PULSE_SECONDS", 0.2)
+        assert "doesn't answer. Nothing was changed" in await use(team, "book", {"text": "a"})
+    await connected(team)
+    await use(team, "book", {"text": "b"})
+    assert desk.ledger == ["b"]
+    await team.until(lambda: not is_running(frozen))
+
+
 async def test_an_idle_server_is_stopped_and_starts_again(team, desk, monkeypatch):
     define(team, desk.entry())
     await team.start()

@@ -124,7 +124,10 @@ class Link:
             if self.catalog.remotes.get(remote.name) != remote:
                 raise ToolError(f"Not made: {self.name} has changed or removed this tool.")
             try:
+                await session.check_pulse()
                 return await session.call(remote.name, arguments)
+            except Down as down:
+                self._fail(down)
             except Lost as lost:
                 reason = str(lost)
                 if lost.sent and not remote.read_only:

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from importlib.metadata import version
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import anyio
@@ -27,6 +28,7 @@ from tagmate.tools.connectors.transports import Child, Refused, Web
 MAX_TOOLS = 2000
 _START_SECONDS = 120  # A command such as npx may download the server first.
 _ANSWER_SECONDS = 15
+_QUIET_SECONDS, _PULSE_SECONDS = 1.0, 4.0
 _US = types.Implementation(name="tagmate", version=version("tagmate"))
 
 
@@ -45,6 +47,7 @@ class Session:
             else Child(server, folder, registry.clean)
         )
         self._client: Client
+        self._asking, self._answered_at, self._busy = asyncio.Lock(), 0.0, 0
         self.ended = False
         self.in_doubt = False  # Its tools may have changed, or it may be dead.
 
@@ -95,11 +98,35 @@ class Session:
                     return found
         raise Down(f"it has more than {MAX_TOOLS:,} tools")
 
+    async def check_pulse(self) -> None:
+        """Tells a frozen server from a long call, before making one. Raises Down or Lost."""
+        async with self._asking:
+            if self.ended:
+                raise Lost("the connection broke", sent=False)
+            # A server that is busy with a call may be unable to answer anything else.
+            if self._busy or monotonic() - self._answered_at < _QUIET_SECONDS:
+                return
+            session, spoken = self._client.session, self._client.protocol_version
+            try:
+                async with asyncio.timeout(_PULSE_SECONDS):
+                    await (
+                        session.send_ping() if spoken < "2026" else session.send_discover(spoken)
+                    )
+            except (TimeoutError, ConnectionClosedError) as error:
+                self._end()
+                down = self._explain(error)
+                raise (down if down.slow else Lost(str(down), sent=False)) from None
+            except (MCPError, OAuthError, ValidationError):
+                pass  # A refusal is a sign of life too.
+            self._answered_at = monotonic()
+
     async def call(self, name: str, arguments: Json) -> Json:
         """Raises Lost, TimeoutError or ToolError. Cancelling it tells the server to stop."""
+        self._busy += 1
         try:
             async with asyncio.timeout(self._server.timeout_seconds):
                 result = await self._client.call_tool(name, arguments)
+            self._answered_at = monotonic()
         except (TimeoutError, RequestTimeoutError):
             self._doubt()
             raise TimeoutError from None
@@ -120,6 +147,8 @@ class Session:
             raise ToolError(f"{self._server.name} answered with an error: {message}") from None
         except ValidationError:
             raise ToolError("The call was made, but the server's answer is unreadable.") from None
+        finally:
+            self._busy -= 1
         return result.model_dump(by_alias=True, exclude_none=True, mode="json")
 
     def _doubt(self) -> None:
