@@ -12,11 +12,11 @@ from tagmate.core.errors import ConfigError
 MAX_FILE_BYTES = 256 * 1024
 
 
-def read_text(path: Path, label: str) -> str:
+def read_text(path: Path, label: str, most: int = MAX_FILE_BYTES) -> str:
     """The file's text, or "" if there is none. Errors call the file `label`."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ConfigError(f"{label} is larger than {MAX_FILE_BYTES // 1024} KB. Shorten it.")
+        if path.stat().st_size > most:
+            raise ConfigError(f"{label} is larger than {most // 1024} KB. Shorten it.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1

@@ -67,6 +67,16 @@ class Scope:
         """Raises NotAllowed, saying who can. `doing` is such as "change the model"."""
         require(self.person, role, doing)
 
+    @property
+    def directors(self) -> tuple[Person, ...]:
+        """Everyone on whose word this acts."""
+        return (self._person,)
+
+    def leads_workspace(self) -> bool:
+        """Whether they are admins beyond this channel: the platform's own, or the operator."""
+        roles = (with_role(self.services.settings, self.channel, p).role for p in self.directors)
+        return min(roles) >= Role.ADMIN
+
     async def change_policy(
         self, doing: str, change: Callable[[Any], None], **what: object
     ) -> None:
@@ -94,10 +104,14 @@ class Context(Scope):
     def place(self) -> Place:
         return self.run.place
 
+    @property
+    def directors(self) -> tuple[Person, ...]:
+        return self._person, *self.transcript.askers
+
     def require(self, role: Role, doing: str) -> None:
         """Whoever steers a run directs it too, so it can do only what all of them may."""
         settings, admins = self.services.settings, self.config.access.admins
-        for person in (self._person, *self.transcript.askers):
+        for person in self.directors:
             require(with_role(settings, self.channel, person, admins), role, doing)
 
     async def all_tools(self) -> dict[str, Tool]:
