@@ -20,6 +20,7 @@ from tagmate.runtime.plugins import Registry
 from tests.fakes.model import FakeModel, Reply
 from tests.fakes.slack import GENERAL, FakeSlack
 from tests.harness import Team
+from tests.tools.using import latest_results
 
 STAMP = ("stamp", {})
 PYTHON = ("run_python", {"code": "6 * 7"})
@@ -54,7 +55,7 @@ class Clock:
             await self._team.slack.mention(GENERAL, self._team.slack.ALICE, "go")
             await self._finished.wait()  # `idle` would query the database while we measure.
             await self._team.idle()
-            if self._team.results != ["42"] * len(calls):
+            if latest_results(self._team) != ["42"] * len(calls):
                 return []
             gaps += [(b - a) * 1000 for a, b in itertools.pairwise(self._stamps)]
         return gaps[CALLS:]
@@ -74,7 +75,7 @@ async def measure(home: Path, repeats: int) -> list[Row]:
             async with asyncio.timeout(300 * repeats):
                 found = rows("gate, for each call", await clock.gaps(), Target(2))
                 found += rows("a call and its model request", await clock.gaps(apart=True))
-                kind = "bubblewrap" if "run_shell" in team.offered else "Monty"
+                kind = "bubblewrap" if "run_shell" in str(model.requests[0]["tools"]) else "Monty"
                 found += rows(f"run_python in {kind}", await clock.gaps(PYTHON), Target(100))
                 if kind == "bubblewrap":
                     found += rows("run_shell", await clock.gaps(SHELL))

@@ -10,7 +10,14 @@ async def use(team, *calls, **asking):
     """Ask for something that takes these (tool, arguments) calls, and return their results."""
     team.model.script += [Reply(calls=[call]) for call in calls]
     await team.ask("go", **asking)
-    return team.results[-len(calls) :]
+    return latest_results(team)[-len(calls) :]
+
+
+def latest_results(team):
+    """Not always in the last request: long work is followed by one that learns from it."""
+    requests = (request["messages"] for request in reversed(team.model.requests))
+    messages = next(messages for messages in requests if messages[-1]["role"] == "tool")
+    return [message["content"] for message in messages if message["role"] == "tool"]
 
 
 def python(code):

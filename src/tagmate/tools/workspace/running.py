@@ -17,8 +17,8 @@ MAX_CHARTS = 6  # Posted by one call.
 _MAX_NAMED = 15
 _PACKAGES = {"pandas": "pandas", "numpy": "numpy", "openpyxl": "openpyxl", "docx": "python-docx"}
 _MONTY = (
-    "Run code in Monty, a subset of Python with only a few standard modules (such as csv, json, re, "
-    "math, datetime, pathlib): no pandas, numpy, charts, generators or io."
+    "Run code in Monty, a subset of Python with only a few standard modules (such as csv, json, "
+    "re, math, datetime, pathlib): no pandas, numpy, charts, generators or io."
 )
 
 
