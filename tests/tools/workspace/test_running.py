@@ -97,16 +97,16 @@ async def test_memory_output_and_disk_are_capped(team, kind):
 
 
 async def test_caps_hold_for_all_processes_together(team, bubblewrap):
-    caps = {"MEMORY_MB": 100, "PROCESSES": 10, "DISK_MB": 5, "TMP_MB": 2, "FILE_MB": 8}
+    caps = {"MEMORY_MB": 100, "PROCESSES": 10, "DISK_MB": 5, "TMP_MB": 2, "FILE_MB": 4}
     await team.start(**{f"TAGMATE_SANDBOX_{name}": cap for name, cap in caps.items()})
     hog = "python -c 'import time; x = b\"x\" * 50_000_000; time.sleep(60)'"
-    unnamed = "import tempfile, time\nf = tempfile.TemporaryFile(dir='.')\n"
+    unnamed = "import tempfile, time\nheld = [tempfile.TemporaryFile(dir='.') for _ in 'ab']\n"
     processes, memory, scratch, held, one = await use(
         team,
         shell("for n in $(seq 14); do sleep 60 & done; wait"),
         shell(f"for n in 1 2 3; do {hog} & done; wait"),
         shell("head -c 3000000 /dev/zero > /tmp/big"),
-        python(f"{unnamed}f.write(b'x' * 7_000_000)\ntime.sleep(60)"),
+        python(f"{unnamed}for f in held: f.write(b'x' * 3_500_000)\ntime.sleep(60)"),
         python("open('big', 'wb').write(b'x' * 9_000_000)"),
     )
     assert "more than 10 processes" in processes and "more than 100 MB of memory" in memory
