@@ -151,17 +151,22 @@ class Transcript:
         through = self.summary.body["through"] if self.summary else 0
         covered = set(self.summary.body["messages"]) if self.summary else set()
         lines = {line.id: line for line in self.thread}
-        blocks = []
+        blocks: list[Block] = []
         for entry in self.entries:
             mine = entry.run_id == self.run.id
             if entry.kind == "heard":
+                cue = [Block((Said(entry.body["text"]),), entry.id, pinned=mine)]
+                cue *= mine or entry.id > through
                 for id_ in entry.body["messages"]:
+                    # Small models answer whatever comes last, so that should be the request.
+                    if id_ in entry.body["asks"]:
+                        blocks += cue
+                        cue = []
                     pinned = mine and id_ in entry.body["asks"]
                     if id_ in lines and (pinned or id_ not in covered):
                         said = Said(wording.line(lines[id_], longest))
                         blocks.append(Block((said,), entry.id, id_, pinned))
-                if mine or entry.id > through:
-                    blocks.append(Block((Said(entry.body["text"]),), entry.id, pinned=mine))
+                blocks += cue
             elif entry.id <= through:
                 continue
             elif entry.kind == "note":

@@ -87,12 +87,14 @@ def now(person: Person) -> str:
 
 
 def cue(asker: Person, *, steering: bool, optional: bool) -> str:
-    """Closes what a run has just heard. It is journalled, so later prompts repeat it exactly."""
+    """Introduces a request. It is journalled, so later prompts repeat it exactly."""
     if steering:
-        return f"{now(asker)}. This came in while you worked. Your one reply must cover it too."
+        return (
+            f"{now(asker)}. What follows came while you worked. Your one reply must cover it too."
+        )
     if optional:
         return (
-            f"{now(asker)}. You were not tagged. Reply only if the message is meant for you and "
-            "needs a reply. For thanks, or people talking to each other, call stay_silent."
+            f"{now(asker)}. You are not tagged in what follows. Reply only if it is meant for you "
+            "and needs a reply. For thanks, or people talking to each other, call stay_silent."
         )
-    return f"{now(asker)}. Reply to <@{asker.id}>'s message, without tagging them."
+    return f"{now(asker)}. Answer what follows, without tagging its author."
