@@ -111,10 +111,17 @@ def _toml(text: str, label: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         reason, _, where = str(error).rpartition(" (at ")
         line = found[1] if (found := re.match(r"line (\d+)", where)) else text.count("\n") + 1
-        raise ConfigError(
-            f"{label}, line {line}: {reason}. "
-            'Text goes in straight quotes ("…"), and numbers have no commas or units.'
-        ) from None
+        hint = _hint((text + "\n").split("\n")[int(line) - 1])
+        raise ConfigError(f"{label}, line {line}: {reason}. {hint}") from None
+
+
+def _hint(line: str) -> str:
+    """Text pasted from a chat or a web page brings along what its reader can't see is wrong."""
+    if hidden := next((c for c in line if not c.isprintable() and c != "\t"), None):
+        return f"It has an invisible character (U+{ord(hidden):04X}). Type the line again."
+    if line.lstrip().startswith("```"):
+        return "Remove the ``` lines."
+    return 'Text goes in straight quotes ("…"), and numbers have no commas or units.'
 
 
 def _lower_keys(value: Any) -> Any:
