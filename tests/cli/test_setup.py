@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from tagmate.config.settings import Settings, load_settings
+from tagmate.config.settings import load_settings
 from tests.cli.test_talk import NO_MODEL, terminal
 from tests.harness import API_KEY
 
@@ -58,14 +58,20 @@ async def test_a_bad_token_ends_the_server_with_the_fix(team):
 async def test_doctor_meters_its_request_and_names_each_fault(team):
     await team.start()
     team.write("C1", "tools.toml", "[tools]\nx = maybe")
+    team.write("C3", "tools.toml", '[llm]\nmodel =\u00a0"gpt-4o"')
+    team.write("C4", "tools.toml", "```toml\n[llm]\n```")
     team.write("C2", "tools.toml", '[llm]\nmodel = "groq/llama"')
-    (team.home / "open.env").write_text(f"OPENAI_API_KEY={API_KEY}")
+    (team.home / "open.env").write_text(f"OPENAI_API_KEY={API_KEY}\nSLACK_CHANNEL_ID=C1")
+    team.write("general", "BUDGET.md", "max_tokens_per_day = 5")
     (team.home / "open.env").chmod(0o644)
     status, out, err = await team.cli("--env-file", "open.env", "doctor")
     assert status == 1, err
     assert "FAIL  Channel C1: channels/C1/tools.toml, line 2" in out
     for line in ("Fix: Set GROQ_API_KEY", "Fix: chmod 600", "ok    Model", "ok    Slack scopes"):
         assert line in out
+    assert "invisible character (U+00A0)" in out and "Remove the ``` lines" in out
+    assert "Rename it to SLACK_CHANNEL_IDS" in out
+    assert "warn  Channel general: No channel reads this folder" in out
     assert team.rows("SELECT purpose, held FROM usage") == [{"purpose": "doctor", "held": None}]
 
 
@@ -81,24 +87,48 @@ async def test_doctor_reports_a_broken_database_and_broken_settings(team):
     assert "FAIL  Settings: TAGMATE_MAX_RUNS" in out
 
 
-async def test_the_manifest_needs_no_heavy_import(team):
-    args = "slack", "manifest", "--agents", "--name", "Ada"
-    _, out, imports = await team.cli(*args, PYTHONPROFILEIMPORTTIME="1")
+async def test_the_manifest_can_have_the_agents_feature(team):
+    _, out, _ = await team.cli("slack", "manifest", "--agents", "--name", "Ada")
     assert json.loads(out)["display_information"]["name"] == "Ada"
     assert "agent_view" in json.loads(out)["features"]
-    assert "typer" in imports
-    assert not re.findall(r"\| +(pydantic|sqlalchemy|aiohttp|structlog|rich)$", imports, re.M)
+    assert "agent_view" not in json.loads((await team.cli("slack", "manifest"))[1])["features"]
 
 
-def test_every_setting_is_documented_with_its_default():
-    page = (ROOT / "docs/settings.md").read_text()
-    rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.MULTILINE))
-    for name, field in Settings.model_fields.items():
-        if name not in ("env", "env_file"):
-            assert name.upper() in rows
-            if isinstance(field.default, str | int | float) and field.default:
-                assert rows[name.upper()] == f"`{field.default}`"
+async def test_help_needs_no_heavy_import(team):
+    status, out, imports = await team.cli("--help", PYTHONPROFILEIMPORTTIME="1")
+    assert status == 0 and "doctor" in out
+    loaded = set(re.findall(r"\| +([\w.]+)$", imports, re.MULTILINE))
+    assert "typer" in loaded
+    heavy = {"asyncio", "pydantic", "sqlalchemy", "aiohttp", "structlog", "rich", "numpy"}
+    assert not loaded & heavy
+    light = "tagmate.cli", "tagmate.core"
+    assert not [name for name in loaded if "tagmate." in name and not name.startswith(light)]
+
+
+def test_data_dir_can_be_named_in_either_env_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_data_dir", lambda _: str(tmp_path))
+    (saved := tmp_path / ".env").write_text(f"DATA_DIR={tmp_path}/elsewhere")
+    assert load_settings(environ={}).data_dir == tmp_path / "elsewhere"
+    saved.write_text("DATA_DIR=./data")
+    assert load_settings(environ={}).data_dir == tmp_path
+    assert load_settings(saved, {}).data_dir == tmp_path / "data"
 
 
 def test_the_example_env_file_changes_nothing():
     assert load_settings(ROOT / ".env.example", {}).env == {}
+
+
+async def test_files_saved_on_windows_work_in_an_ascii_locale(team):
+    def saved(text):
+        return text.replace("\n", "\r\n").encode("utf-8-sig")
+
+    team.write("local-general", "channel.md", saved("Serve café.\n"))
+    team.write("local-general", "tools.toml", saved('[Tools]\nfetch_url = "Deny"\n'))
+    team.write("local-general", "BUDGET.md", saved("max_tokens_per_day = 900000\n"))
+    (team.data_dir / ".env").write_bytes(saved("llm_model = openai/gpt-4o-mini\n"))
+    team.model.script = ["Café ✅"]
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0", "LLM_MODEL": ""}
+    status, out, err = await team.cli("ask", "Hello", **ascii_only)
+    assert (status, out) == (0, "Café ✅\n"), err
+    assert team.model.requests[0]["model"] == "gpt-4o-mini"
+    assert "Serve café." in team.prompt and "fetch_url" not in team.offered

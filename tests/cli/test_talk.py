@@ -3,8 +3,12 @@ import contextlib
 import json
 import os
 import pty
+import re
 import signal
-from asyncio.subprocess import PIPE
+from asyncio.subprocess import DEVNULL, PIPE
+from pathlib import Path
+
+import pytest
 
 from tests.fakes.model import Reply
 
@@ -92,7 +96,7 @@ async def test_asks_go_through_a_running_server(team):
 async def test_a_draining_server_still_answers_its_terminal(team):
     await team.spawn(TAGMATE_DRAIN_SECONDS=20)
     team.model.script = [Reply("Just in time.", hold=(hold := asyncio.Event()))]
-    asking = await team._child("ask", "Hello", stdin=asyncio.subprocess.DEVNULL, stdout=PIPE)
+    asking = await team._child("ask", "Hello", stdin=DEVNULL, stdout=PIPE)
     await team.until(lambda: team.model.active, 60)
     team.process.send_signal(signal.SIGTERM)
     await team.until(lambda: not (team.data_dir / "server.json").exists())
@@ -104,8 +108,7 @@ async def test_a_draining_server_still_answers_its_terminal(team):
 
 async def test_a_chat_streams_stops_retries_and_approves_in_one_thread(team):
     team.env |= {"SLACK_BOT_TOKEN": "", "SLACK_APP_TOKEN": ""}
-    rules = '[tools]\npost_to_channel = "ask"\n[approvals]\nrequester = false'
-    team.write("local-general", "tools.toml", rules)
+    team.write("local-general", "tools.toml", '[tools]\npost_to_channel = "ask"')
     endless = Reply("Once upon a time there was", hold=asyncio.Event())
     team.model.script = [endless, Reply(status=401), POST, "It is posted."]
     async with terminal(team) as (process, type_, expect):
@@ -125,7 +128,9 @@ async def test_a_chat_streams_stops_retries_and_approves_in_one_thread(team):
         await expect("> ")
         type_("\x04")
         assert await process.wait() == 0
-    assert [r["state"] for r in team.rows("SELECT state FROM runs")] == [
+    assert [
+        r["state"] for r in team.rows("SELECT state FROM runs WHERE kind = 'mention' ORDER BY id")
+    ] == [
         "stopped",
         "failed",
         "done",
@@ -137,3 +142,66 @@ async def test_a_channel_name_cannot_leave_the_folder(team):
     status, out, err = await team.cli("ask", "--channel", "../x", "Hello")
     assert (status, out) == (1, "")
     assert err.startswith("'../x' can't name a local channel.")
+
+
+async def test_a_call_that_only_others_may_approve_ends_the_request(team):
+    rules = '[tools]\npost_to_channel = "ask"\n[approvals]\nrequester = false\n'
+    team.write("default", "tools.toml", rules)
+    team.model.script = [POST]
+    status, out, err = await team.cli("ask", "Post it", LOGNAME="ada")
+    assert (status, out) == (1, "")
+    assert 'add "local:ada" to approvers' in err
+    assert team.rows("SELECT state FROM runs WHERE kind = 'mention' ORDER BY id") == [
+        {"state": "stopped"}
+    ]
+
+    team.write("local-general", "tools.toml", '[approvals]\napprovers = ["local:ada"]')
+    team.model.script = [POST]
+    team.env["LOGNAME"] = "ada"
+    async with terminal(team, "ask", "Post it") as (process, type_, expect):
+        await expect("Choose 1-5: ")
+        type_("1\n")
+        await expect("Posted in #general")
+        assert await process.wait() == 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=str)
+async def test_an_ended_ask_leaves_nothing_for_the_next_server(team, how):
+    team.model.script = [Reply("Hm", hold=asyncio.Event())]
+    asking = await team._child("ask", "Hello", stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+    await team.until(lambda: team.model.active, 60)
+    asking.send_signal(how)
+    out, err = await asking.communicate()
+    assert (asking.returncode, out) == (128 + how, b""), err
+    assert team.rows("SELECT state FROM runs WHERE kind = 'mention' ORDER BY id") == [
+        {"state": "stopped"}
+    ]
+
+
+async def test_input_that_comes_late_is_not_dropped_quietly(team):
+    team.model.script = [Reply("Fine.", hold=(hold := asyncio.Event()))]
+    asking = await team._child("ask", "Review", stdin=PIPE, stdout=PIPE, stderr=PIPE)
+    await team.until(lambda: team.model.active, 60)
+    asking.stdin.write(b"the diff")
+    await asking.stdin.drain()
+    hold.set()
+    _, err = await asking.communicate()
+    assert asking.returncode == 1
+    assert b"came late" in err
+
+
+async def test_files_go_in_and_come_out(team):
+    (team.home / "q3 sales.csv").write_text("month,total\nJuly,4711\n")
+    status, out, err = await team.cli("ask", "-f", "q3 sales.csv", "Read it")
+    assert (status, out) == (0, "Done.\n"), err
+    assert "July,4711" in team.prompt
+
+    (team.home / "note.txt").write_text("The code is 8152.")
+    write = ("write_file", {"path": "out.txt", "text": "Made here."})
+    team.model.script = [Reply(calls=[write]), Reply(calls=[("share_file", {"path": "out.txt"})])]
+    typed = b"/attach missing.txt\n/attach '~/note.txt'\nUse it\n"
+    status, out, err = await team.cli("chat", "-c", "other", stdin=typed)
+    assert (status, out) == (1, "Done.\n"), err
+    assert "missing.txt can't be attached" in err
+    assert "The code is 8152." in team.prompt
+    assert Path(re.search(r"It is at (.+)", err)[1]).read_text() == "Made here."

@@ -35,6 +35,10 @@ async def test_help_lists_every_plugins_commands_with_no_model_call(team):
     text = (await team.ask("HELP")).text
     for usage in ("roll", "stop", "mute", "effort reset", "tools reset", "settings"):
         assert f"`{usage}`" in text
+    for typed in ("`roll`", "*Roll*!"):
+        assert (await team.ask(typed)).text == "4"
+    assert "only when" in (await team.ask("Ambient status")).text
+    assert "no ambient mode" in (await team.ask("ambient on", ADMIN)).text
     assert not team.model.requests
     assert (await team.ask("help me debug this")).text == "Done."
 

@@ -23,7 +23,7 @@ def registry(tmp_path):
         *("effort estimate?", "effort needed", "high effort", "mute the alert", "stop the server"),
         *("model gpt-4o versus claude, which is cheaper?", "tools like web_search", "help\nme"),
         *("tools allow read_file to see secrets?", "settings page is broken", "unmute Bob"),
-        *("mcp", "ambient on", "tools deny " + "a_" * 100_000, "*" * 200_000),
+        *("mcp", "ambient noise", "tools deny " + "a_" * 100_000, "*" * 200_000),
     ],
     ids=lambda text: text[:40],
 )

@@ -1,6 +1,7 @@
 """The `tagmate` command. `--help` loads every command module, so they import little up front."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from tagmate.cli.common import say
 from tagmate.core.errors import TagmateError
 
 
-def main() -> None:
+def build() -> typer.Typer:
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
@@ -23,8 +24,14 @@ def main() -> None:
     app.callback(invoke_without_command=True)(_root)
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # An answer must not be lost to the locale.
     try:
-        app(_env_file_first(sys.argv[1:]), prog_name="tagmate")
+        build()(_env_file_first(sys.argv[1:]), prog_name="tagmate")
     except TagmateError as error:
         say(str(error))
         sys.exit(1)

@@ -1,8 +1,10 @@
 """What `tagmate doctor` looks at. One failure hides as few of the other checks as it can."""
 
 import asyncio
+import difflib
 import logging
 import os
+import re
 import shlex
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
@@ -34,13 +36,14 @@ from tagmate.store.schema import runs
 
 _MODEL_SECONDS = 120  # A local model may have to be loaded first.
 _HOOK_SECONDS = 60
+_CORRECT_IT = "Correct it in the environment or the env file."
 
 
 async def examine(ctx: typer.Context) -> AsyncIterator[Check]:
     try:
         settings = common.settings(ctx)
     except ConfigError as error:
-        fix = "Correct it in the environment or the env file. The other checks need the settings."
+        fix = f"{_CORRECT_IT} The other checks need the settings."
         yield Check("Settings", "fail", str(error), fix)
         return
     registry = quiet_registry(settings)
@@ -50,7 +53,9 @@ async def examine(ctx: typer.Context) -> AsyncIterator[Check]:
 
 async def _all(settings: Settings, registry: Registry) -> AsyncIterator[Check]:
     store = [_data_dir(settings), _database(settings)]
-    for check in (_env_file(settings), *store, *_channels(settings, registry)):
+    for check in (_env_file(settings), *_misspelt(settings), *store):
+        yield check
+    for check in (*_channels(settings, registry), *_stray_folders(settings, registry)):
         yield check
     if any(check.status == "fail" for check in store):
         yield Check("Model", "warn", "Not tried, since its use could not be recorded.")
@@ -62,7 +67,9 @@ async def _all(settings: Settings, registry: Registry) -> AsyncIterator[Check]:
         for check in await registry.attempt(hook, seconds=_HOOK_SECONDS) or ():
             yield check
     for name, why in registry.failures.items():
-        yield Check(f"Plugin {name}", "fail", why, "Upgrade or uninstall the package it is from.")
+        detail = why.removeprefix("ConfigError: ")
+        fix = "Upgrade or uninstall the package it is from." if detail == why else _CORRECT_IT
+        yield Check(f"Plugin {name}", "fail", detail, fix)
     if not registry.failures:
         yield Check("Plugins", "ok", "All loaded.")
 
@@ -81,6 +88,23 @@ def _env_file(settings: Settings) -> Check:
         fix = f"chmod 600 {shlex.quote(str(path))}"
         return Check(name, "warn" if sheltered else "fail", detail, fix)
     return Check(name, "ok", f"From the environment and {path}.")
+
+
+def _misspelt(settings: Settings) -> Iterator[Check]:
+    """Plugins read names of their own, so only a near miss of ours is suspect."""
+    ours = {name.upper() for name in Settings.model_fields}
+    for name in sorted(read_env_file(settings.env_file).keys() - ours):
+        for meant in difflib.get_close_matches(name, ours - settings.env.keys(), 1, 0.9):
+            yield Check("Settings", "warn", f"{name} is not read.", f"Rename it to {meant}.")
+
+
+def _stray_folders(settings: Settings, registry: Registry) -> Iterator[Check]:
+    """A folder named as people name the channel would have its rules lapse unnoticed."""
+    platforms = "|".join(("local", "discord", "telegram", "teams", *registry.platforms))
+    for path in sorted(settings.channels_dir.glob("[!.]*/")):
+        if not re.fullmatch(rf"{DEFAULT}|[CDG][A-Z0-9]+|(?:{platforms})-.+", path.name):
+            fix = "Rename it to a Slack channel's id (C01234ABC), local-<name>, or default."
+            yield Check(f"Channel {path.name}", "warn", "No channel reads this folder.", fix)
 
 
 def _data_dir(settings: Settings) -> Check:

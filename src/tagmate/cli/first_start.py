@@ -23,7 +23,7 @@ from tagmate.runtime.plugins import Registry
 def with_model(ctx: typer.Context, folder: str = "default", request: str = "") -> Settings:
     """Settings under which this channel can answer. Raises ConfigError, saying what to set."""
     settings = common.settings(ctx)
-    problem = _problem(settings, settings.llm_model)
+    problem = model_problem(settings, settings.llm_model)
     if not problem or _needs_none(settings, folder, request):
         return settings
     lines = [f"No model is ready. {problem}", *model_advice(settings)]
@@ -68,7 +68,7 @@ def quiet_registry(settings: Settings) -> Registry:
     return load_registry(settings, redact)
 
 
-def _problem(settings: Settings, model: str) -> str:
+def model_problem(settings: Settings, model: str) -> str:
     try:
         Providers(settings.env).check(model)
     except ConfigError as error:
@@ -82,7 +82,7 @@ def _needs_none(settings: Settings, folder: str, request: str) -> bool:
     if registry.find_command(request.strip()):
         return True
     model = ChannelFiles(settings, registry.schemas).load(folder).llm.model
-    return not _problem(settings, model or "")
+    return not model_problem(settings, model or "")
 
 
 def _save_model(settings: Settings, model: str) -> None:

@@ -23,10 +23,13 @@ def start(ctx: typer.Context) -> None:
     if settings.slack_bot_token or settings.slack_app_token:
         return serve(ctx)
     from tagmate.cli.commands.talk import chat
-    from tagmate.cli.first_start import quiet_registry
+    from tagmate.cli.first_start import model_problem, quiet_registry, unread_env_file
 
     if quiet_registry(settings).platforms:
         return serve(ctx)
     common.say(f"DATA_DIR is {settings.data_dir}")
     common.say("No chat platform has a token, so this is a local chat.")
+    if not model_problem(settings, settings.llm_model):  # Else the advice on models says this.
+        for line in unread_env_file(settings):
+            common.say(line)
     return chat(ctx)

@@ -1,6 +1,7 @@
 """Asking, and following a request to its end. It is the same with or without a server."""
 
 import contextlib
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -29,12 +30,19 @@ class Talk:
         self._line, self._data_dir, self.channel = line, data_dir, channel
         self._screen = Screen()
         self._retry: Frame | None = None
+        self._files: list[Frame] = []
         line.send("hello", channel=channel.folder, **asdict(shell_user()))
         self._receive()
 
-    def say(self, text: str, paths: Sequence[Path] = ()) -> str:
+    def attach(self, path: Path) -> None:
+        """It goes with the next message."""
+        if len(self._files) >= MAX_FILES:
+            raise TagmateError(f"Attach at most {MAX_FILES} files to one message.")
+        self._files.append(asdict(attach(self._data_dir, self.channel, path)))
+
+    def say(self, text: str) -> str:
         """Returns how the request ended: "done", "failed" or "stopped"."""
-        files = [asdict(attach(self._data_dir, self.channel, path)) for path in paths]
+        files, self._files = self._files, []
         self._line.send("say", text=text, files=files)
         return self._follow()
 
@@ -114,6 +122,10 @@ def talking(ctx: typer.Context, name: str, request: str = "") -> Iterator[Talk]:
     """A new thread in a local channel, on the server if one answers."""
     channel, settings = local_channel(name), common.settings(ctx)
     with contextlib.ExitStack() as stack:
+        # Hanging up stops the request. Dying would leave it for the next server to carry out.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:  # Not under nohup.
+                signal.signal(number, lambda heard, _: sys.exit(128 + heard))
         if line := call_server(settings.data_dir):
             stack.callback(line.close)
         else:

@@ -15,6 +15,7 @@ from tagmate.cli.terminal.line import Frame, encode
 from tagmate.core.chat import Click, File, Message, Person, Place, Role, Stop
 from tagmate.core.errors import TagmateError
 from tagmate.core.platform import Post
+from tagmate.governance.approvals import may_decide
 from tagmate.platforms.local.names import local_channel
 from tagmate.platforms.local.platform import Shown
 from tagmate.store.database import Tx
@@ -40,6 +41,7 @@ class Visit:
         self._reporting = asyncio.Lock()
         self._waiting = False  # For the end of a request.
         self._first = True
+        self._unapproved = False
         self._ended_run = 0
 
     async def run(self) -> None:
@@ -64,7 +66,9 @@ class Visit:
             if waiting and not (owed or self._unsent or any(r.state in _GOING for r in asked)):
                 self._waiting = False
                 self._ended_run = asked[-1].id if asked else self._ended_run
-                self._send({"kind": "end", "state": asked[-1].state if asked else "done"})
+                state = "failed" if self._unapproved else asked[-1].state if asked else "done"
+                self._unapproved = False
+                self._send({"kind": "end", "state": state})
 
     async def _converse(self) -> None:
         local, place = self._app.local, self._place
@@ -132,8 +136,7 @@ class Visit:
         actions = {button.action: button.value for button in post.buttons}
         is_reply = any(shown.id.startswith(f"{run.reply_key}.") for run in asked)
         if "review" in actions and not shown.private:
-            # The requester is not always sent an approval, but the operator can always open it.
-            await self._click("review", actions["review"])
+            await self._review(actions["review"], asked)
             return
         if "approve" in actions:
             if not shown.token:
@@ -144,6 +147,22 @@ class Visit:
         else:
             kind = "answer" if is_reply and post.state == "done" else "notice"
         self._send({"kind": kind, "id": shown.id, **asdict(post)})
+
+    async def _review(self, key: str, asked: Sequence[Run]) -> None:
+        """Nobody else can see this thread, so a call that needs someone else would wait in vain."""
+        channel, person = self._place.channel, self._person
+        rules = self._app.services.files.load(channel.folder).approvals
+        if not asked or may_decide(rules, asked[-1], person):
+            await self._click("review", key)
+            return
+        why = (
+            "A call needs one of this channel's approvers. To be one, add "
+            f'"local:{person.id}" to approvers, under [approvals] in '
+            f"channels/{channel.folder}/tools.toml."
+        )
+        self._unapproved = True
+        self._send({"kind": "notice", "id": key, **asdict(Post(why))})
+        await self._app.local.receive(Stop(self._place, person))
 
     def _send(self, frame: Frame) -> None:
         if not self._writer.is_closing():
