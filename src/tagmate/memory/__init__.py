@@ -1,7 +1,67 @@
-"""Facts that a channel keeps."""
+"""Facts that a channel keeps. `changes` has all that a person can ask for."""
 
-from tagmate.runtime.plugins import Registry
+from collections.abc import Iterable
+
+from sqlalchemy import delete, select
+
+from tagmate.config.text import read_text
+from tagmate.core.chat import Person, Role
+from tagmate.core.checks import Check
+from tagmate.core.errors import ConfigError
+from tagmate.governance.access import refused_because
+from tagmate.memory import commands, curation, file, prompt, queue, tools
+from tagmate.memory.pen import Pen
+from tagmate.memory.tables import unread
+from tagmate.recall.terms import terms
+from tagmate.runtime.plugins import Kind, Registry
+from tagmate.runtime.services import Services
+from tagmate.runtime.timers import TAGMATE
+from tagmate.store.channels import load_channel
+from tagmate.store.database import Tx
+from tagmate.store.schema import messages
 
 
 def register(registry: Registry) -> None:
-    """Add memory."""
+    views = prompt.Views()
+    registry.add_policy("memory", prompt.Policy)
+    registry.section(views.section)
+    registry.briefing(views.briefing)
+    registry.on_message(queue.on_message)
+    registry.job(queue.KIND)(queue.job)
+    registry.job(file.JOB)(file.job)
+    registry.add_kind(Kind(queue.KIND, "never", perform=curation.perform))
+    registry.eraser(_erase)
+    registry.on_start(_start)
+    tools.register(registry)
+    commands.register(registry)
+
+    @registry.doctor
+    async def doctor() -> Iterable[Check]:
+        checks = []
+        for folder in sorted(path.name for path in registry.settings.channels_dir.glob("*/")):
+            try:
+                path = file.locate(registry.settings, folder)
+                read_text(path, f"channels/{folder}/{file.NAME}", file.MAX_BYTES)
+            except ConfigError as error:
+                checks.append(Check("Memory", "warn", str(error)))
+        return checks
+
+
+async def _start(services: Services) -> None:
+    if services.serving:  # Files may have been edited or imported while it was down.
+        services.tasks.start(file.sync_all(services), "memory files")
+
+
+def _erase(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
+    """An edited message is also read again, for what it says now."""
+    message = tx.one(select(messages).where(messages.c.id == message_id))
+    author = message and Person(message.author_id, "", Role(message.author_role))
+    still_there = message and not message.deleted
+    if still_there and not refused_because(services.settings, load_channel(tx, channel_id), author):
+        queue.put(tx, channel_id, message_id)
+    else:
+        tx.run(delete(unread).where(unread.c.message_id == message_id))
+    said = set(terms(message.text)) if still_there else set()
+    if Pen(tx, channel_id, TAGMATE, "deletion").erase(message_id, said):
+        file.changed(tx, services, channel_id)
+        tx.then(file.sync_soon, services, channel_id)
