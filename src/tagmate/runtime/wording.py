@@ -89,9 +89,7 @@ def now(person: Person) -> str:
 def cue(asker: Person, *, steering: bool, optional: bool) -> str:
     """Introduces a request. It is journalled, so later prompts repeat it exactly."""
     if steering:
-        return (
-            f"{now(asker)}. What follows came while you worked. Your one reply must cover it too."
-        )
+        return f"{now(asker)}. What follows came while you worked. Cover it too, in one reply."
     if optional:
         return (
             f"{now(asker)}. You are not tagged in what follows. Reply only if it is meant for you "
