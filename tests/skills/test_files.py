@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagmate.core.errors import ConfigError
+from tagmate.recall import Hit, Search
 from tagmate.skills.text import Content, parse, revised
 from tests.fakes.slack import GENERAL, RANDOM
 from tests.harness import API_KEY
@@ -127,3 +128,18 @@ def test_any_text_is_a_skill_or_a_named_error(pieces):
         {"description": description, "status": "draft"},
         content,
     )
+
+
+async def test_a_skill_close_in_meaning_loads_without_a_word_in_common(desk, monkeypatch):
+    desk.write("refund", "Return a payment.", "STEP-A")
+    desk.write("invoice", "Bill a client.", "STEP-B")
+    await desk.ask("reimburse them")
+    assert "STEP-A" not in desk.prompt
+
+    async def rank(self, channel_id, kind, text, limit):
+        cosines = {"refund": 0.55, "invoice": 0.38}
+        return [Hit(kind, name, "", "", 0, c, similarity=c) for name, c in cosines.items()]
+
+    monkeypatch.setattr(Search, "rank", rank)
+    await desk.ask("reimburse them")
+    assert "STEP-A" in desk.prompt and "STEP-B" not in desk.prompt

@@ -16,7 +16,8 @@ DAY = 86400
 PERIODS = {"age_skills": DAY, "curate_skills": 7 * DAY}
 
 _CANDIDATES = 12
-_CLOSE = 0.45  # A cosine.
+# Cosines, on the default embedder's scale: the least for a match, and how far behind the best.
+_CLOSE, _BEHIND = 0.35, 0.1
 
 
 def register_shelf(tx: Tx, channel_id: int, shelf: Shelf) -> None:
@@ -38,8 +39,10 @@ async def nearest(scope: Scope, among: Iterable[Skill], text: str) -> list[tuple
         return []
     hits = await scope.services.search.rank(scope.channel_id, KIND, text, _CANDIDATES)
     wanted = set(terms(text))
+    best = max((hit.similarity or 0 for hit in hits if hit.key in skills), default=0)
+    close = max(_CLOSE, best - _BEHIND)
     return [
-        (skill, (hit.similarity or 0) >= _CLOSE or _shares_words(skill, wanted))
+        (skill, (hit.similarity or 0) >= close or _shares_words(skill, wanted))
         for hit in hits
         if (skill := skills.get(hit.key))
     ]
@@ -57,7 +60,7 @@ def _shares_words(skill: Skill, wanted: set[str]) -> bool:
     """One word in common is chance, unless it is the whole name. A long request needs more."""
     name = set(terms(_title(skill.name)))
     shared = wanted & (name | set(terms(skill.content.purpose)))
-    return (bool(name) and name <= wanted) or len(shared) >= max(2, min(len(wanted) * 0.4, 8))
+    return (bool(name) and name <= wanted) or len(shared) >= max(2, min(len(wanted) * 0.25, 8))
 
 
 def _title(name: str) -> str:

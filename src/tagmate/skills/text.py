@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.MULTILINE)
 # People write ": " and " #channel" in a bare description, which YAML would refuse or cut short.
 _BARE = re.compile(r"^(description[ \t]*:)[ \t]+(?=[^\s|>\"'])", re.MULTILINE | re.IGNORECASE)
-_WHEN = re.compile(r"^#+ *when to use.*\n((?:(?!#).*\n?)*)", re.MULTILINE | re.IGNORECASE)
+_WHEN = re.compile(r"^#+\s*when\sto\suse.*\n((?:(?!#).*\n?)*)", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Content:
     @property
     def digest(self) -> str:
         """An editor that only changes spacing or line ends has changed nothing."""
-        words = " ".join(f"{self.description} {self.body}".split())
+        words = " ".join(unicodedata.normalize("NFC", f"{self.description} {self.body}").split())
         return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:10]
 
     @property
@@ -38,7 +39,8 @@ class Content:
 
 
 def slug(name: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", name.lower()))[:64].strip("-")
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", name).lower())
+    return "-".join(words)[:64].strip("-")
 
 
 def parse(text: str, label: str) -> tuple[dict[str, str], Content]:
