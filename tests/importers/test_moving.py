@@ -56,7 +56,7 @@ async def test_open_claude_tag_works_on_and_own_files_stay(team, bring, folder):
     assert "Tuesdays" in own(team, f"{GENERAL}/MEMORY.md")
     await team.start()
     await team.ask("Hello")
-    assert "pirate" in team.prompt and "HERON" in team.prompt
+    assert all(word in team.prompt for word in ("pirate", "HERON", "Tuesdays"))
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -96,7 +96,7 @@ async def test_discord_content(bring, folder, stored):
     export = guild_channel(
         discord(1, "<@!7> look", mentions=[{"id": "7", "name": "bo"}], embeds=embeds),
         discord(2, "", embeds=embeds, author={"id": "9", "name": "Alerts", "isBot": True}),
-        discord(3, "later", timestamp="2023-11-15T00:13:23.5+02:00"),
+        discord(3, "later", type="99", timestamp="2023-11-15T00:13:23.5+02:00"),
     )
     await bring("discord", folder({"a.json": export}) / "a.json")
     assert stored("at", "text") == [

@@ -21,8 +21,10 @@ async def test_the_command_imports_a_zip_and_search_is_ready(team, folder):
     assert (status, out) == (1, "Imported 2 new messages in 1 channel.\n")
     assert "general/2023-11-15.json: line 1: not valid JSON, or cut short." in err
     assert not team.rows("SELECT 1 FROM recall_pending")
-    _, out, _ = await team.cli("search", "--channel", GENERAL, "--json", "postgres")
-    assert json.loads(out)[0]["id"] == ts(1)
+    await team.start()
+    [channel] = team.rows("SELECT id FROM channels WHERE key = ?", GENERAL)
+    hits = await team.app.services.search.find(channel["id"], "postgres")
+    assert hits[0].text == "We chose Postgres"
 
 
 @pytest.mark.skipif(not REAL.exists(), reason="the real export is not part of the project")

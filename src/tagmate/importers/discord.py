@@ -22,8 +22,10 @@ from tagmate.importers.stream import Damaged, JsonStream
 from tagmate.platforms.slack.parts import clean_name
 from tagmate.platforms.slack.shapes import Json, first, record, records, string
 
-# The exporter writes a number for a kind that it has no name for.
-_SPOKEN = ("", "default", "reply", "chatinputcommand", "contextmenucommand", "0", "19", "20", "23")
+# The exporter makes up a text for these. Other notices have none, and new kinds may be speech.
+_NOTICE = re.compile(
+    r"recipient(add|remove)|call|channel\w+|guildmemberjoin|threadcreated|pollresult", re.IGNORECASE
+)
 _OPEN_THREADS = ("guildpublicthread", "guildnewsthread")
 _MENTION = re.compile(r"<@!?([0-9]+)>")
 
@@ -73,7 +75,7 @@ def _place(guild: Json, info: Json) -> Place:
 
 
 def _message(place: Place, title: str, raw: Json) -> Message | None:
-    if first(raw, "type").lower() not in _SPOKEN:
+    if _NOTICE.fullmatch(first(raw, "type")):
         return None
     if not (key := number(raw.get("id"))):
         raise Unreadable("id")

@@ -1,6 +1,7 @@
 """An import, from the first file to a search that is ready."""
 
 import contextlib
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,10 @@ from tagmate.importers.archive import Archive
 from tagmate.importers.moving import open_claude_tag, open_tag, tag
 from tagmate.importers.report import Report
 from tagmate.importers.storing import store_all
+from tagmate.runtime.recovery import has_company
 from tagmate.runtime.services import Services
+
+GAP = 0.12  # A process that waits for the database tries again every tenth of a second.
 
 _EXPORTS = {"slack": slack.read, "telegram": telegram.read, "discord": discord.read}
 _TOOLS = {"open-claude-tag": open_claude_tag.move, "open-tag": open_tag.move, "tag": tag.move}
@@ -27,6 +31,16 @@ async def import_from(
 ) -> None:
     """It blocks while it reads files, so it belongs in a process other than the server's."""
     reading = partial(progress, "Reading")
+
+    def indexing(stage: str, done: int, total: int) -> None:
+        """Called between writes. With no gap there, a server's replies would wait for the end."""
+        nonlocal rested
+        progress(stage, done, total)
+        if time.monotonic() - rested > GAP and has_company(services):
+            time.sleep(GAP)
+            rested = time.monotonic()
+
+    rested = time.monotonic()
     if source in _TOOLS:
         await _TOOLS[source](services, path, report, reading)
     else:
@@ -34,4 +48,4 @@ async def import_from(
             found = _EXPORTS[source](archive, services.settings.env)
             await store_all(services, found, report, lambda: reading(archive.done, archive.total))
     if report.added or report.edited or report.known:
-        await services.search.finish(progress, vectors=vectors)
+        await services.search.finish(indexing, vectors=vectors)

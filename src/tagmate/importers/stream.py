@@ -82,6 +82,8 @@ class JsonStream:
 
     def peek(self) -> str:
         """The next character that is not white space, or "" at the end."""
+        if (sign := self._text[self._at : self._at + 1]) > " ":
+            return sign
         while not (found := _SOLID.search(self._text, self._at)):
             self._at = len(self._text)
             if not self._more():

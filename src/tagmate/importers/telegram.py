@@ -117,7 +117,7 @@ class _Chat:
         if not (digits := number(raw.get("id"))) or len(digits) > 18:
             raise Unreadable("id")
         topic = self._topic(int(digits), raw)
-        if first(raw, "type").lower() != "message":
+        if raw.get("type") == "service":
             return None
         if not (at := moment(raw.get("date_unixtime"))):
             raise Unreadable("date_unixtime. Export it again with a current Telegram Desktop")

@@ -55,6 +55,11 @@ def recover(tx: Tx, services: Services) -> None:
             tx.then(services.wake, run)
 
 
+def has_company(services: Services) -> bool:
+    """Whether another process may be using this DATA_DIR. It disturbs no lock."""
+    return any(p.name != services.owner for p in (services.settings.data_dir / "locks").iterdir())
+
+
 def _alive(path: Path) -> bool:
     try:
         with FileLock(path, blocking=False):

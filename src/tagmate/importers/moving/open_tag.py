@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 MOST_BYTES = 50_000_000
 TOOLS = {
-    "remember_fact": ("memory_append", "memory_replace"),
+    "remember_fact": ("memory_append", "memory_replace", "memory_share"),
     "forget_fact": ("memory_forget", "memory_replace"),
     "recall_context": ("search_channel_history",),
     "list_facts": (),
