@@ -22,6 +22,10 @@ def first_cells(page):
     return {name.replace(r"\|", "|") for cell in cells for name in re.findall("`(.+?)`", cell)}
 
 
+def assert_listed(missing, page):
+    assert not missing, f"Add to a table in docs/{page}: {', '.join(sorted(missing))}"
+
+
 def test_every_setting_is_listed_with_its_default():
     page = (ROOT / "docs/settings.md").read_text()
     defaults = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.MULTILINE))
@@ -43,7 +47,7 @@ def test_every_variable_that_the_source_names_is_listed():
         if "importers" not in path.parts  # They know other tools' names too.
     }
     assert "ANTHROPIC_API_KEY" in named
-    assert not named - first_cells("settings.md")
+    assert_listed(named - first_cells("settings.md"), "settings.md")
 
 
 def leaves(command, path):
@@ -59,11 +63,12 @@ def test_every_cli_command_is_listed():
     listed = first_cells("cli.md")
     commands = set(leaves(typer.main.get_command(build()), "tagmate"))
     assert "tagmate slack manifest" in commands
-    assert not {c for c in commands if not any(f"{row} ".startswith(f"{c} ") for row in listed)}
+    missing = {c for c in commands if not any(f"{row} ".startswith(f"{c} ") for row in listed)}
+    assert_listed(missing, "cli.md")
 
 
 def test_every_chat_command_is_listed(tmp_path):
     registry = load_registry(load_settings(environ={"DATA_DIR": str(tmp_path)}), Redactor({}))
     usages = {command.usage for command in registry.commands if command.usage}
     assert "help" in usages
-    assert not usages - first_cells("commands.md")
+    assert_listed(usages - first_cells("commands.md"), "commands.md")

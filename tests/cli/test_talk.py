@@ -16,6 +16,11 @@ POST = Reply("Let me post that.", calls=[("post_to_channel", {"text": "Lunch at 
 NO_MODEL = {"LLM_MODEL": "", "OPENAI_API_KEY": "", "OPENAI_BASE_URL": ""}
 
 
+def states(team):
+    rows = team.rows("SELECT state FROM runs WHERE kind = 'mention' ORDER BY id")
+    return [row["state"] for row in rows]
+
+
 @contextlib.asynccontextmanager
 async def terminal(team, *args):
     """The command at a terminal. Gives the process, a way to type, and a wait for some text."""
@@ -128,13 +133,7 @@ async def test_a_chat_streams_stops_retries_and_approves_in_one_thread(team):
         await expect("> ")
         type_("\x04")
         assert await process.wait() == 0
-    assert [
-        r["state"] for r in team.rows("SELECT state FROM runs WHERE kind = 'mention' ORDER BY id")
-    ] == [
-        "stopped",
-        "failed",
-        "done",
-    ]
+    assert states(team) == ["stopped", "failed", "done"]
     assert "Tell a story" in team.prompt
 
 
@@ -151,9 +150,7 @@ async def test_a_call_that_only_others_may_approve_ends_the_request(team):
     status, out, err = await team.cli("ask", "Post it", LOGNAME="ada")
     assert (status, out) == (1, "")
     assert 'add "local:ada" to approvers' in err
-    assert team.rows("SELECT state FROM runs WHERE kind = 'mention' ORDER BY id") == [
-        {"state": "stopped"}
-    ]
+    assert states(team) == ["stopped"]
 
     team.write("local-general", "tools.toml", '[approvals]\napprovers = ["local:ada"]')
     team.model.script = [POST]
@@ -173,9 +170,7 @@ async def test_an_ended_ask_leaves_nothing_for_the_next_server(team, how):
     asking.send_signal(how)
     out, err = await asking.communicate()
     assert (asking.returncode, out) == (128 + how, b""), err
-    assert team.rows("SELECT state FROM runs WHERE kind = 'mention' ORDER BY id") == [
-        {"state": "stopped"}
-    ]
+    assert states(team) == ["stopped"]
 
 
 async def test_input_that_comes_late_is_not_dropped_quietly(team):

@@ -16,11 +16,15 @@ class Screen:
         self._told: set[tuple[str, ...]] = set()
 
     def draft(self, post: Frame) -> None:
-        if self._live and post["text"]:
-            self._write(_plain(post["text"]).rstrip())
+        """Steps go after text that is under way, and before new text, so as to split neither."""
+        text = _plain(post["text"]).rstrip() if self._live else ""
+        if self._written and text.startswith(self._written):
+            self._write(text)
         for step in post["steps"]:
             failed = " (failed)" * (step["status"] == "failed")
             self._once(f"· {step['title']}{failed}", post["id"], step["id"])
+        if text:
+            self._write(text)
 
     def answer(self, post: Frame) -> None:
         self._write(_plain(post["text"]))
