@@ -44,8 +44,8 @@ def stored(team):
 
     def stored(*columns):
         rows = team.rows(
-            "SELECT m.*, c.key AS channel, c.kind, c.workspace, c.name AS channel_name "
-            "FROM messages m JOIN channels c ON c.id = channel_id WHERE NOT deleted ORDER BY at, m.id"
+            "SELECT m.*, c.key AS channel, c.kind, c.workspace FROM messages m "
+            "JOIN channels c ON c.id = channel_id WHERE NOT deleted ORDER BY at, m.id"
         )
         found = [tuple(row[name] for name in columns) for row in rows]
         return found if len(columns) > 1 else [value for (value,) in found]

@@ -30,7 +30,7 @@ async def import_from(
     vectors: bool = True,
 ) -> None:
     """It blocks while it reads files, so it belongs in a process other than the server's."""
-    reading = partial(progress, "Reading")
+    reading, rested = partial(progress, "Reading"), time.monotonic()
 
     def indexing(stage: str, done: int, total: int) -> None:
         """Called between writes. With no gap there, a server's replies would wait for the end."""
@@ -40,7 +40,6 @@ async def import_from(
             time.sleep(GAP)
             rested = time.monotonic()
 
-    rested = time.monotonic()
     if source in _TOOLS:
         await _TOOLS[source](services, path, report, reading)
     else:
