@@ -38,14 +38,18 @@ def test_every_setting_is_listed_with_its_default():
             assert defaults[name.upper()] == f"`{default}`", name
 
 
-def test_every_variable_that_the_source_names_is_listed():
-    named = {
-        node.value
-        for path in (ROOT / "src").rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.Constant) and VARIABLE.fullmatch(str(node.value))
-        if "importers" not in path.parts  # They know other tools' names too.
-    }
+def variables_read(path):
+    """A dictionary's keys are left out: those are set for a child process."""
+    nodes = list(ast.walk(ast.parse(path.read_bytes())))
+    keys = {key for node in nodes if isinstance(node, ast.Dict) for key in node.keys}
+    texts = (str(n.value) for n in nodes if isinstance(n, ast.Constant) and n not in keys)
+    return filter(VARIABLE.fullmatch, texts)
+
+
+def test_every_variable_that_the_source_reads_is_listed():
+    # Importers know other tools' names too.
+    paths = [path for path in (ROOT / "src").rglob("*.py") if path.parent.name != "importers"]
+    named = {name for path in paths for name in variables_read(path)}
     assert "ANTHROPIC_API_KEY" in named
     assert_listed(named - first_cells("settings.md"), "settings.md")
 
