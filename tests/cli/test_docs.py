@@ -13,7 +13,7 @@ from tagmate.core.secrets import Redactor
 from tagmate.tools.workspace.limits import Limits
 
 ROOT = Path(__file__).parents[2]
-VARIABLE = re.compile(r"(TAGMATE|LLM)_[A-Z_]*[A-Z]|[A-Z_]+_(API_KEY|URL|TOKEN|ENDPOINT)")
+VARIABLE = re.compile(r"(TAGMATE|LLM)_[A-Z_]*[A-Z]|[A-Z][A-Z_]*_(API_KEY|URL|TOKEN|ENDPOINT)")
 
 
 def first_cells(page):
