@@ -214,6 +214,14 @@ async def test_paging_gives_a_long_file_whole(team, shelf):
         where = dict(re.findall(r"(line|column)=(\d+)", page))
     assert list(read.values()) == lines
 
+    names = [shelf.write(f"many/{n:03}-{'x' * 40}", "").name for n in range(300)]
+    listed, start = [], [1]
+    while start:
+        [page] = await shelf.calls(("list_source", {"path": "docs/many", "start": start[0]}))
+        listed += re.findall(r"docs/many/(\S+)", page)
+        start = re.findall(r"start=(\d+)", page)
+    assert listed == names
+
 
 @pytest.mark.parametrize(
     ("entry", "said"),

@@ -12,7 +12,8 @@ from tagmate.tools.sources.definitions import Source, SourceError, given
 from tagmate.tools.sources.mfs import Mfs, within
 from tagmate.tools.sources.survey import open_tree
 
-PAGE_LINES, PAGE_CHARACTERS, PAGE_ENTRIES = 400, 20_000, 200
+# A longer result would be copied to the workspace, and outlast its source there.
+PAGE_LINES, PAGE_CHARACTERS = 400, 11_000
 
 Where = Annotated[str, Field(max_length=2000)]
 Position = Annotated[int, Field(ge=1, le=10**9)]
@@ -33,7 +34,9 @@ async def list_source(ctx: Context, path: Where = "", start: Position = 1) -> st
             f"{source.name}/{path}" + ("" if path.endswith("/") else f" ({size:,} bytes)")
             for path, size, _ in entries
         ]
-    page = names[start - 1 : start - 1 + PAGE_ENTRIES]
+    page = names[start - 1 : start - 1 + PAGE_LINES]
+    while len(page) > 1 and sum(map(len, page)) > PAGE_CHARACTERS:
+        page.pop()
     if (end := start - 1 + len(page)) < len(names):
         page.append(f"[{len(names) - end:,} more. Go on with start={end + 1}.]")
     return "\n".join(page) or "Nothing is there."
@@ -84,5 +87,5 @@ def _page(lines: list[str], first: int, column: int) -> str:
         if len(line) > room:
             return f"{number}\t{line[:room]}\n[Go on with line={number}, column={column + room}.]"
         shown.append(f"{number}\t{line}")
-        room -= len(line)
+        room -= len(shown[-1]) + 1
     return "\n".join(shown) or f"The file ends before line {first}."

@@ -18,7 +18,7 @@ from tagmate.tools.sources.tree import MAX_FILE_BYTES, Tree
 KIND = "source"
 MAX_FILES = 50_000
 MAX_BYTES = 200 << 20  # Of text in one source.
-_STEP = 24  # Changes in one transaction.
+_STEP = 12  # Changes in one transaction.
 
 files = Table(
     "source_files",
@@ -62,7 +62,7 @@ class Report:
 
 def counts(tx: Tx, channel_id: int) -> dict[str, int]:
     """How many files of each source are indexed."""
-    return {name: count for name, count in tx.all(_COUNTS, {"channel_id": channel_id})}
+    return dict(tx.all(_COUNTS, {"channel_id": channel_id}))
 
 
 def indexed_channels(tx: Tx) -> set[int]:
