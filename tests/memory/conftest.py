@@ -10,7 +10,7 @@ from tagmate.memory.curation import INSTRUCTIONS
 from tagmate.runtime.timers import ring_due
 from tagmate.runtime.tool import UNTRUSTED
 from tests.fakes.model import Reply, text_of
-from tests.fakes.slack import GENERAL
+from tests.fakes.slack import ALICE, GENERAL
 
 
 def fetching(registry):
@@ -33,16 +33,22 @@ class Memory:
         sql = "SELECT text FROM facts f JOIN fact_versions v ON v.id = f.version WHERE state = ?"
         return [row["text"] for row in self.team.rows(f"{sql} ORDER BY f.id", state)]
 
-    async def say(self, command, **how):
-        return (await self.team.ask(f"memory {command}".strip(), **how)).text
+    async def ask(self, text, user=ALICE, channel=GENERAL):
+        """As `team.ask`, but also for DMs, whose replies are in no thread."""
+        await self.team.slack.mention(channel, user, text)
+        await self.team.idle()
+        return self.team.slack.replies(channel)[-1]
 
-    async def use(self, tool, asking="Please see to it", before=(), how=None, **arguments):
+    async def say(self, command, **how):
+        return (await self.ask(f"memory {command}".strip(), **how)).text
+
+    async def use(self, tool, asking="Please see to it", before=(), **arguments):
         self.team.model.script += [*before, Reply(calls=[(tool, arguments)]), "Done."]
-        return await self.team.ask(asking, **how or {})
+        return await self.ask(asking)
 
     async def standing(self, **how):
         """The system prompt of a new thread."""
-        await self.team.ask("Hello", **how)
+        await self.ask("Hello", **how)
         return self.team.model.requests[-1]["messages"][0]["content"]
 
     async def scope(self, channel=GENERAL):

@@ -9,13 +9,14 @@ def adding(text, source):
 
 
 async def test_a_fact_is_learned_unasked_then_replaced_and_never_repeated(team, memory):
+    team.write(GENERAL, "tools.toml", '[llm]\nbackground_model = "openai/gpt-4o-mini"')
     await team.say("We settled on Postgres for the ledger")
     await team.say("Fine by me, go ahead", user=BOB)
     await memory.curate(after=100)
     assert not memory.curations
     await memory.curate(adding("The ledger uses Postgres.", "settled"))
     assert len(memory.curations) == 1 and "Fine by me" in memory.curations[0]
-    assert team.model.requests[-1]["model"] != "gpt-4o"
+    assert team.model.requests[-1]["model"] == "gpt-4o-mini"
     assert not team.slack.replies(GENERAL)
     assert "- The ledger uses Postgres." in await memory.standing(user=BOB)
 

@@ -74,6 +74,7 @@ async def test_the_command_line_works_beside_the_server(team, memory):
 async def test_no_fact_reaches_another_channel(team, memory, home):
     await memory.say("add Project Zebra buys Initech.", channel=home)
     assert "Initech" in await memory.standing(channel=home)
+    await memory.curate()
     team.model.requests.clear()
     for tool, arguments in [
         ("search_channel_history", {"query": "Project Zebra"}),
@@ -86,7 +87,7 @@ async def test_no_fact_reaches_another_channel(team, memory, home):
     for command in ("", "history", "history 1", "undo", "undo 1", "forget 1", "correct 1 x y"):
         await memory.say(command, user=ADMIN)
     await memory.say("approve 1", user=ADMIN)
-    await memory.curate({"retire": [{"fact": 1, "from": "Please"}]})
+    await memory.curate({"retire": [{"fact": 1, "from": "Please"}]}, after=400)
     assert memory.curations
     seen = [*map(text_of, team.model.requests), *(r.text for r in team.slack.replies(GENERAL))]
     assert "Initech" not in " ".join(seen)

@@ -117,7 +117,7 @@ def _named(settings: Settings, folder: str) -> list[str]:
 
 
 async def _sync_once(services: Services, channel_id: int, path: Path, label: str) -> bool:
-    """False if it wrote or tried to, and so must look again."""
+    """False if someone saved meanwhile, so that it must be done again."""
     db = services.db
     state = await db.read(_state, channel_id) or await db.write(_open, channel_id)
 
@@ -138,7 +138,10 @@ async def _sync_once(services: Services, channel_id: int, path: Path, label: str
         elif time.time() - aside.stat().st_ctime > _SETTLE:
             aside.unlink()
     text = read_text(path, label, MAX_BYTES)
-    wanted = await db.read(_render, channel_id, await read_in(text), state.token)
+    wanted = text
+    last = markdown.marker(state.token, await db.read(rows.revision, rows.own_shelf(channel_id)))
+    if markdown.digest(text) != state.seen or not text.endswith(f"{last}\n"):
+        wanted = await db.read(_render, channel_id, await read_in(text), state.token)
     if wanted in (text, ""):
         if _set_aside(path):
             await db.write(_look_again, channel_id)

@@ -74,7 +74,7 @@ def parse(text: str) -> list[Block]:
             end = closed
             if not lines[end - 1].rstrip().endswith("-->"):
                 said = tidy("\n".join(lines[at:end]))
-        elif not _RULE.fullmatch(line):
+        elif _BULLET.match(line) or not _RULE.fullmatch(line):
             fence = _FENCE.match(line)
             end = (fence and _closed(lines, at + 1, fence[0], unclosed)) or _end(lines, at)
             said = _text(lines[at:end])
@@ -114,7 +114,8 @@ def _depth(line: str) -> int:
 def _text(lines: Sequence[str]) -> str:
     if found := _BULLET.match(lines[0]):
         lines = [lines[0][found.end() :], *(line.removeprefix("  ") for line in lines[1:])]
-    return tidy("\n".join(lines))
+    text = tidy("\n".join(lines))
+    return "" if _RULE.fullmatch(text) else text
 
 
 def render(

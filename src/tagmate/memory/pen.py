@@ -54,7 +54,7 @@ def checked(services: Services, text: str, longest: int = MAX_FACT) -> str:
     text = tidy(services.clean(text))
     if len(text) > longest:
         raise TagmateError(f"A fact has at most {MAX_FACT:,} characters. Shorten or split it.")
-    if not (text := re.sub(r"^[-*•]\s+", "", text)).strip("-*_=+# "):
+    if not (text := re.sub(r"^[-*•]\s+", "", text)).strip("-*_=+# \t\n"):
         raise TagmateError("There is nothing to remember: the fact is empty.")
     if REDACTED in text or _PASSWORD.search(text):
         raise TagmateError("That holds a secret, and I don't keep those. Say where it is stored.")

@@ -23,7 +23,7 @@ KIND = "curation"
 QUIET = 120
 _LONGEST_WAIT = 1800  # For a conversation that never goes quiet.
 _BATCH, _BATCH_CHARS, LONGEST_MESSAGE = 200, 24_000, 4000
-_TRIES = 6  # Each waits four times as long as the last: about two days in all.
+_TRIES = 6  # Each waits four times as long as the last: about half a day in all.
 
 _u, _m = unread.c, messages.c
 _NEW = upsert(unread)
