@@ -23,7 +23,8 @@ def proposal(new: Fact, old: Fact | None) -> str:
 
 def version(fact: Fact) -> str:
     when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(fact.at))
-    what = f"{fact.action} by {fact.author_name}{_HOW.get(fact.via, '')}"
+    action = "set back" if fact.action == "undone" else fact.action
+    what = f"{action} by {fact.author_name}{_HOW.get(fact.via, '')}"
     if fact.via == "deletion":
         what = "taken back, as its message was deleted or edited"
     text = _flat(fact.text, 300) or "(erased)" * (fact.state == "active")
