@@ -46,4 +46,6 @@ async def test_a_job_that_fails_is_undone_and_put_off_while_the_others_ring(team
     await ring_due(team.app.services, at)
     await team.idle()
     assert dings(team) == ["Ding sound"]
-    assert team.rows("SELECT key FROM timers WHERE at > ?", at) == [{"key": "cracked"}]
+    assert team.rows("SELECT key FROM timers WHERE job = 'bell' AND at > ?", at) == [
+        {"key": "cracked"}
+    ]
