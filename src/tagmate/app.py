@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 
@@ -49,6 +49,12 @@ class App:
     intake: Intake
     local: Local
     listeners: list[asyncio.Task[None]]
+    inboxes: list[PlatformInbox] = field(default_factory=list)
+
+    async def connected(self) -> None:
+        """Returns once every chat platform has connected."""
+        for inbox in self.inboxes:
+            await inbox.has_connected.wait()
 
     async def wait(self) -> None:
         """Returns never; raises once no chat platform is left that could connect."""
@@ -104,6 +110,7 @@ async def running(
                 if platform is local:
                     listening.start(local.listen(inbox), "local")
                 else:
+                    app.inboxes.append(inbox)
                     app.listeners.append(listening.start(inbox.listen(), platform.name))
             services.tasks.start(_load_model(services), "load model")
         yield app

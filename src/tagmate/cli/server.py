@@ -9,6 +9,7 @@ from tagmate.cli import common
 from tagmate.cli.first_start import unread_env_file
 from tagmate.cli.terminal.door import open_door
 from tagmate.config.settings import Settings
+from tagmate.web import public
 
 
 async def serve_until_stopped(settings: Settings) -> None:
@@ -23,7 +24,7 @@ async def serve_until_stopped(settings: Settings) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
     common.say(f"DATA_DIR is {settings.data_dir}")
-    async with common.opened(settings, serving=True) as app, open_door(app):
+    async with common.opened(settings, serving=True) as app, open_door(app), public.listening(app):
         gc.freeze()  # What is loaded by now stays, so no collection needs to look at it.
         if not app.listeners:
             common.say(

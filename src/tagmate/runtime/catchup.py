@@ -31,6 +31,7 @@ class PlatformInbox:
         self._services, self._intake, self._platform = services, intake, platform
         self._owed = asyncio.Event()
         self._connected = False
+        self.has_connected = asyncio.Event()
 
     async def receive(self, event: Event) -> None:
         await self._intake.receive(event)
@@ -38,6 +39,7 @@ class PlatformInbox:
     def connected(self) -> None:
         log.info("connected", platform=self._platform.name)
         self._connected = True
+        self.has_connected.set()
         self._owed.set()
 
     def disconnected(self) -> None:

@@ -13,8 +13,9 @@ from sqlalchemy.exc import OperationalError
 
 from tagmate.config.policy import core_schemas
 from tagmate.config.settings import Settings
-from tagmate.core.chat import Channel, Click, Message
+from tagmate.core.chat import Channel, Click, Message, Reaction
 from tagmate.core.checks import Check
+from tagmate.core.http import Handler, Route
 from tagmate.core.platform import Platform, Post
 from tagmate.core.secrets import Redactor, cleaned
 from tagmate.runtime.tool import Output, Tool, from_function
@@ -24,6 +25,7 @@ from tagmate.store.runs import Run
 from tagmate.store.timers import Timer
 
 if TYPE_CHECKING:
+    from tagmate.config.channels import ChannelConfig
     from tagmate.runtime.context import Context, Scope
     from tagmate.runtime.services import Services
 
@@ -53,6 +55,9 @@ class Kind:
     urgent: bool = False  # It does not wait for a free place among the runs.
     # Does the work instead of the agent loop, and returns the reply.
     perform: Callable[["Context"], Awaitable[str]] | None = None
+    discreet: bool = False  # Only its answer is posted: no progress, and no word of a failure.
+    # The tokens that it may still take, if it has a share of the channel's budget.
+    allowance: Callable[[Tx, Run, "ChannelConfig"], int] | None = None
 
 
 class Hooks(list[H]):
@@ -73,6 +78,7 @@ class Registry:
         self.kinds: dict[str, Kind] = {}
         self.jobs: dict[str, Callable[[Tx, Services, Timer], None]] = {}
         self.platforms: dict[str, Platform] = {}
+        self.routes: dict[str, Route] = {}
         self.schemas = core_schemas()
         # What a button does, by its action. The post returned is shown to the clicker alone.
         self.actions: dict[str, Callable[[Scope, Click], Awaitable[Post | None]]] = {}
@@ -89,6 +95,8 @@ class Registry:
         self.result_filter: Hooks[Callable[[Context, Tool, Output], Awaitable[Output]]] = Hooks()
         # Told of each new message, with its stored id, once it is safely stored.
         self.on_message: Hooks[Callable[[Scope, Message, int], Awaitable[None]]] = Hooks()
+        # Told of reactions by those who may ask. None is stored, so one can be missed.
+        self.on_reaction: Hooks[Callable[[Scope, Reaction], Awaitable[None]]] = Hooks()
         # Told that the teammate was invited to a channel.
         self.on_join: Hooks[Callable[[Services, int, Channel], Awaitable[None]]] = Hooks()
         # These two share the transaction that ends the run, or edits or deletes the message.
@@ -134,6 +142,17 @@ class Registry:
         def register(function: H) -> H:
             _add(self.jobs, name, function)
             return function
+
+        return register
+
+    def route(
+        self, method: str, path: str, limit: int = 2**20, needed: Callable[[], bool] | None = None
+    ) -> Callable[[Handler], Handler]:
+        """Answer this address of the public listener with `async def handle(request)`."""
+
+        def register(handle: Handler) -> Handler:
+            _add(self.routes, f"{method} {path}", Route(method, path, handle, limit, needed))
+            return handle
 
         return register
 

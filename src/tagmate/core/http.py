@@ -1,0 +1,35 @@
+"""What a handler of an HTTP request gets and gives, whatever server carries it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    params: Mapping[str, str]  # The path's {named} parts.
+    headers: Mapping[str, str] = field(repr=False)  # Names are in lower case.
+    body: bytes = field(repr=False)  # As it was sent, and within the route's limit.
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int = 200
+    body: str | bytes = ""
+    media_type: str = "text/plain"
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+Handler = Callable[[Request], Awaitable[Reply]]
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """An address on the public listener. Anyone may call it, so its handler must authenticate."""
+
+    method: str
+    path: str  # Such as "/hooks/{name}".
+    handle: Handler
+    limit: int  # Bytes of body.
+    # No port is opened until some route is needed. Called in a thread; None means always.
+    needed: Callable[[], bool] | None = None

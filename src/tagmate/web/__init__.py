@@ -1,0 +1,1 @@
+"""The HTTP listeners. Each has its own port, so exposing one never exposes another."""

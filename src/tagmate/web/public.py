@@ -1,0 +1,53 @@
+"""The public listener, for webhooks and chat platforms. It opens only once a route needs it."""
+
+import asyncio
+import contextlib
+import importlib
+import socket
+from collections.abc import AsyncIterator, Iterable
+
+import structlog
+
+from tagmate.app import App
+from tagmate.core.http import Route
+from tagmate.core.tasks import Tasks
+
+log = structlog.get_logger()
+
+LOOK_EVERY = 30
+_CHAT_FIRST = 5  # Seconds. A platform that is reached over HTTP may connect only after this.
+
+
+@contextlib.asynccontextmanager
+async def listening(app: App) -> AsyncIterator[None]:
+    tasks = Tasks()
+    tasks.start(_listen(app), "public listener")
+    try:
+        yield
+    finally:
+        await tasks.drain(0)
+
+
+async def _listen(app: App) -> None:
+    settings, routes = app.services.settings, list(app.services.registry.routes.values())
+    host, port = settings.tagmate_public_host, settings.tagmate_public_port
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(app.connected(), _CHAT_FIRST)
+    while True:
+        if await asyncio.to_thread(_needed, routes):
+            serving = await asyncio.to_thread(importlib.import_module, "tagmate.web.serving")
+            try:
+                family = socket.AF_INET6 if ":" in host else socket.AF_INET
+                listener = socket.create_server((host, port), family=family)
+            except OSError as error:
+                fix = "Set TAGMATE_PUBLIC_HOST and TAGMATE_PUBLIC_PORT. It is tried again soon."
+                log.error(f"can't listen on {host}:{port}", cause=error.strerror, fix=fix)
+            else:
+                log.info("listening", host=host, port=listener.getsockname()[1])
+                with listener:
+                    await serving.serve(serving.application(routes), listener)
+        await asyncio.sleep(LOOK_EVERY)
+
+
+def _needed(routes: Iterable[Route]) -> bool:
+    return any(route.needed is None or route.needed() for route in routes)
