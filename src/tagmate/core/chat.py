@@ -74,6 +74,7 @@ class Message:
     addressed: bool = False  # A DM, or the author's own words mention the teammate.
     edited_at: float = 0
     files: tuple[File, ...] = ()
+    reply_to: str = ""  # The id of the message that its author picked to answer.
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +114,17 @@ class Stop:
 
 
 @dataclass(frozen=True, slots=True)
+class Reaction:
+    """Someone put an emoji on a message, or took it off."""
+
+    channel: Channel
+    message_id: str
+    person: Person
+    emoji: str  # Named as in ":-1:", without the colons or a skin tone.
+    added: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class ChannelUpdate:
     """The teammate joined or left, or the channel was renamed, shared or given a new id."""
 
@@ -120,4 +132,4 @@ class ChannelUpdate:
     old_id: str | None = None
 
 
-Event = Message | Deletion | Listing | Click | Stop | ChannelUpdate
+Event = Message | Deletion | Listing | Click | Stop | Reaction | ChannelUpdate

@@ -8,7 +8,7 @@ from typing import Literal
 from sqlalchemy import ColumnElement, insert, or_, select, update
 
 from tagmate.config.policy import Approvals
-from tagmate.core.chat import Person
+from tagmate.core.chat import Person, Role
 from tagmate.core.model import ToolCall
 from tagmate.governance.access import is_named
 from tagmate.store.database import Tx
@@ -38,7 +38,9 @@ class Approval:
 
 
 def may_decide(rules: Approvals, run: Run, person: Person) -> bool:
-    own = rules.requester and person.id == run.requester.id
+    """Where nobody asked, any member stands in: they could have asked, and approved, themselves."""
+    asker = person.role >= Role.MEMBER if run.unasked else person.id == run.requester.id
+    own = rules.requester and asker
     return own or is_named(rules.approvers, run.place.channel, person)
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, func, insert, select, update
 
@@ -14,6 +15,8 @@ from tagmate.core.model import Model, Prompt, Response, Usage
 from tagmate.store.database import Database, Tx, upsert
 from tagmate.store.runs import Run
 from tagmate.store.schema import runs, spend, usage
+
+Allowance = Callable[[Tx], int]  # Tokens left under a further cap, less those that are held.
 
 _LEAST_OUTPUT = 256  # With less room than this, an answer is not worth starting.
 _ACCOUNTS = spend.c.account.in_([bindparam(f"a{n}") for n in range(4)])
@@ -79,9 +82,10 @@ class Meter:
         purpose: str,
         on_text: Callable[[str], None],
         keep: Callable[[Tx, Response], None] | None = None,
+        allowance: Allowance | None = None,
     ) -> Response:
         """Make one request within the caps. `keep` shares the transaction that settles it."""
-        hold = await self._hold(run, budget, model.name, prompt, purpose)
+        hold = await self._hold(run, budget, allowance, model.name, prompt, purpose)
         written = 0
 
         def count(text: str) -> None:
@@ -110,12 +114,63 @@ class Meter:
         await self._db.write(settle)
         return response
 
+    async def embed(
+        self,
+        channel_id: int,
+        budget: Budget,
+        model: str,
+        texts: Sequence[str],
+        request: Callable[[], Awaitable[tuple[Any, int]]],
+    ) -> Any:
+        """One request for embeddings. With no run to recover it by, its worst case is paid first."""
+        most = sum(len(text.encode()) + 2 for text in texts)
+        paid, names = await self._db.write(self._prepay, channel_id, budget, model, most)
+
+        def settle(tx: Tx, used: int, estimated: bool) -> None:
+            tx.run(update(usage).where(usage.c.id == paid).values(input=used, estimated=estimated))
+            tx.all(_CHARGE, names | {"tokens": used - most, "released": 0})
+
+        used, billed = sum(map(tokens.likely, texts)), 0
+        try:
+            vectors, billed = await request()
+        except ModelError as error:
+            used *= error.billed
+            raise
+        finally:
+            self._db.write(settle, billed or used, not billed)
+        return vectors
+
+    def _prepay(
+        self, tx: Tx, channel_id: int, budget: Budget, model: str, most: int
+    ) -> tuple[int, dict[str, str]]:
+        """It stops short of each warning level, so that indexing never takes a reply's tokens."""
+        now = time.time()
+        names = accounts(channel_id, 0, now) | {"a0": ""}
+        taken = {row.account: row.used + row.held for row in tx.all(_BALANCES, names)}
+        caps = list(zip(names.values(), self._limits(budget), _CAPS, strict=True))[1:]
+        for name, limit, (who, period, fix) in caps:
+            share = budget.alert_at_percent / 100
+            if limit is not None and taken.get(name, 0) + most >= limit * share:
+                raise LimitReached(
+                    f"{who} is too near its limit of {limit:,} tokens {period} to embed. {fix}"
+                )
+        tx.run(_HOLD, [{"account": name, "used": 0, "held": 0} for name, *_ in caps])
+        tx.all(_CHARGE, names | {"tokens": most, "released": 0})
+        what = {"purpose": "embedding", "model": model, "input": most, "at": now}
+        return tx.one(_OPEN, what | {"channel_id": channel_id, "requester_id": ""}).id, names
+
     async def _hold(
-        self, run: Run, budget: Budget, model: str, prompt: Prompt, purpose: str
+        self,
+        run: Run,
+        budget: Budget,
+        allowance: Allowance | None,
+        model: str,
+        prompt: Prompt,
+        purpose: str,
     ) -> _Hold:
         sizes = tokens.most_input(prompt), tokens.likely_input(prompt), prompt.max_output
         while True:
-            asked = self._db.write(self._reserve, run, budget, model, purpose, *sizes)
+            asked = self._db.write(self._reserve, run, budget, allowance, model, purpose, *sizes)
             try:
                 hold = await asyncio.shield(asked)
             except asyncio.CancelledError:
@@ -135,6 +190,7 @@ class Meter:
         tx: Tx,
         run: Run,
         budget: Budget,
+        allowance: Allowance | None,
         model: str,
         purpose: str,
         most: int,
@@ -145,7 +201,10 @@ class Meter:
         now = time.time()
         names = accounts(run.channel_id, run.root_id, now)
         balances = {row.account: (row.used, row.held) for row in tx.all(_BALANCES, names)}
-        least, free = min(output, _LEAST_OUTPUT), output
+        least = min(output, _LEAST_OUTPUT)
+        if allowance and (output := min(output, allowance(tx) - most)) < least:
+            raise LimitReached("This kind of work has used its share of today's tokens.")
+        free = output
         for name, limit, (who, period, fix) in zip(
             names.values(), self._limits(budget), _CAPS, strict=True
         ):

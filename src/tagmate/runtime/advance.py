@@ -53,7 +53,7 @@ async def advance(services: Services, conversation_id: int) -> None:
     progress = Progress(run.requester.id, endings.stop_button(run), expected=False)
     started = time.monotonic() - run.worked
     with contextlib.ExitStack() as stack:
-        if endings.speaks(services, run):
+        if endings.shows_work(services, run):
             stack.enter_context(services.outbox.live(endings.reply_address(run), progress))
         try:
             post = await _work(ctx, begun, progress, started)

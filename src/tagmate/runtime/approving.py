@@ -37,13 +37,15 @@ def pause(tx: Tx, ctx: Context, config: ChannelConfig, need: NeedsApproval, work
     audit.record_for(tx, run, "approval_asked", tool=approval.tool, arguments=approval.arguments)
     prefix = f"{ctx.channel.platform}:"
     named = [name.removeprefix(prefix) for name in rules.approvers]
-    ids = [run.requester.id] * rules.requester + [id_ for id_ in named if ":" not in id_]
-    asked = {id_: "" for id_ in ids[:1] if rules.requester} or dict.fromkeys(ids, "")
+    own = rules.requester and not run.unasked
+    ids = [run.requester.id] if own else [id_ for id_ in named if ":" not in id_]
+    asked = dict.fromkeys(ids, "")
     text = f"{' '.join(f'<@{id_}>' for id_ in asked)} I need approval to use `{approval.tool}`."
-    buttons = Button("Review", "review", approval.key, "primary"), endings.stop_button(run)
+    label = "Review" if services.outbox.can_whisper(ctx.channel) else "Review here"
+    buttons = Button(label, "review", approval.key, "primary"), endings.stop_button(run)
     post = Post(text.strip(), buttons=buttons, state="waiting")
     services.outbox.put(tx, endings.reply_address(run), post, asked)
-    if rules.requester:
+    if own:
         review = _review(approval, admin=ctx.person.role >= Role.ADMIN)
         tx.then(services.outbox.whisper, run.place, run.requester.id, review)
     tx.then(services.engine.wake, run.channel_id, run.conversation_id, approval.expires_at)

@@ -45,6 +45,8 @@ async def ask(
 ) -> Response:
     """Each attempt is reserved and settled by itself, so that retries can't hide from a cap."""
     on_text: Callable[[str], None] = listener.on_text if listener else lambda _: None
+    kind = services.registry.kinds.get(run.kind)
+    share = kind.allowance if kind else None
     attempt = 1
     while True:
         try:
@@ -56,6 +58,7 @@ async def ask(
                 purpose=purpose,
                 on_text=on_text,
                 keep=listener.keep if listener else None,
+                allowance=(lambda tx: share(tx, run, config)) if share else None,
             )
         except ModelError as error:
             wait = error.retry_after or 2 ** (attempt - 1) * random.uniform(0.4, 0.8)

@@ -43,6 +43,10 @@ def speaks(services: Services, run: Run) -> bool:
     return kind is not None and kind.speaks != "never"
 
 
+def shows_work(services: Services, run: Run) -> bool:
+    return speaks(services, run) and not services.registry.kinds[run.kind].discreet
+
+
 def finish(
     tx: Tx, services: Services, run: Run, post: Post | None, people: Mapping[str, str]
 ) -> None:
@@ -55,7 +59,7 @@ def finish(
 
 
 def fail(tx: Tx, services: Services, run: Run, why: str) -> None:
-    if _end(tx, services, run, "failed", why) and speaks(services, run):
+    if _end(tx, services, run, "failed", why) and shows_work(services, run):
         services.outbox.put(tx, reply_address(run), failure(run, why, retry=not run.lane))
 
 

@@ -80,6 +80,8 @@ class Gate:
             raise ToolError(f"No tool called {call.name} is available right now.")
         arguments = tool.parse(call.arguments)
         reason = await self._guard(tool, arguments)
+        if ctx.run.unasked and not tool.read_only:
+            reason = f"Nobody asked me to do this. {reason}".strip()
         if ctx.rule(tool) == "allow" and not reason:
             return tool, arguments, "allowed"
         slot = f"{self._exchange.entry.id}.{self._position}"

@@ -16,7 +16,7 @@ from tagmate.config.settings import Settings
 from tagmate.core.chat import Channel, Click, Message, Reaction
 from tagmate.core.checks import Check
 from tagmate.core.http import Handler, Route
-from tagmate.core.platform import Platform, Post
+from tagmate.core.platform import Adapter, Platform, Post
 from tagmate.core.secrets import Redactor, cleaned
 from tagmate.runtime.tool import Output, Tool, from_function
 from tagmate.store.database import Tx
@@ -77,6 +77,7 @@ class Registry:
         self.commands: list[Command] = []
         self.kinds: dict[str, Kind] = {}
         self.jobs: dict[str, Callable[[Tx, Services, Timer], None]] = {}
+        self.adapters: dict[str, Adapter] = {}  # Installed, whether or not they have a token.
         self.platforms: dict[str, Platform] = {}
         self.routes: dict[str, Route] = {}
         self.schemas = core_schemas()
@@ -158,6 +159,13 @@ class Registry:
 
     def add_kind(self, kind: Kind) -> None:
         _add(self.kinds, kind.name, kind)
+
+    def add_adapter(self, name: str, adapter: Adapter) -> None:
+        _add(self.adapters, name, adapter)
+
+    @property
+    def switched_on(self) -> dict[str, Adapter]:
+        return {name: a for name, a in self.adapters.items() if a.is_on(self.settings.env)}
 
     def add_platform(self, platform: Platform) -> None:
         _add(self.platforms, platform.name, platform)

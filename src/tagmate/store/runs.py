@@ -48,6 +48,11 @@ class Run:
         return self.parent_id or self.id
 
     @property
+    def unasked(self) -> bool:
+        """No member asked for it: the teammate started it by itself, or a bot did."""
+        return self.requester.role < Role.MEMBER
+
+    @property
     def reply_key(self) -> str:
         return f"{self.key}-{self.replies}"
 
