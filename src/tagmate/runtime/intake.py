@@ -14,6 +14,7 @@ from tagmate.core.chat import (
     Event,
     Listing,
     Message,
+    Reaction,
     Role,
     Stop,
 )
@@ -51,10 +52,21 @@ class Intake:
                 await db.write(self._stop, event)
             case ChannelUpdate():
                 await db.write(self._update, event)
+            case Reaction():
+                await self._reaction(event)
             case Click():
                 channel = event.place.channel
                 channel_id = await db.write(self._channel_id, channel)
                 await controls.on_click(Scope(services, channel_id, channel, event.person), event)
+
+    async def _reaction(self, event: Reaction) -> None:
+        services, channel = self._services, event.channel
+        person = with_role(services.settings, channel, event.person)
+        if not refused_because(services.settings, channel, person):
+            channel_id = await services.db.write(self._channel_id, channel)
+            scope = Scope(services, channel_id, channel, person)
+            for hook in services.registry.on_reaction:
+                await services.registry.attempt(hook, scope, event)
 
     def _channel_id(self, tx: Tx, channel: Channel) -> int:
         key = channel.platform, channel.workspace, channel.id

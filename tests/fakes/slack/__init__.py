@@ -15,6 +15,7 @@ Acting as people (all awaited; while no socket is open, messages reach only the 
     say(channel, user, text, thread=None, files={"a.csv": b"…"}, **raw_fields) -> ts
     mention(…)  the same, after <@BOT>
     edit(channel, ts, text), delete(channel, ts), invite(channel), kick(channel)
+    react(channel, ts, user, emoji, added=True)
     click(user, shown, label), press_stop(channel, thread, user)
     emit(event)  any raw event;  redeliver()  every event so far, again
 

@@ -129,6 +129,13 @@ class FakeSlack(Workspace):
     async def delete(self, channel, ts):
         await self._emit_in(channel, self.remove(channel, ts))
 
+    async def react(self, channel, ts, user, emoji, added=True):
+        kind = "reaction_added" if added else "reaction_removed"
+        item = {"type": "message", "channel": channel, "ts": ts}
+        event = {"type": kind, "user": user, "reaction": emoji, "item": item}
+        if kind in self.subscriptions and "reactions:read" in self.scopes:
+            await self.emit(event | {"item_user": self.find(channel, ts).get("user")})
+
     async def invite(self, channel):
         self.channels[channel]["is_member"] = True
         await self._emit_in(channel, {"type": "member_joined_channel", "user": BOT})

@@ -2,7 +2,7 @@
 
 import json
 
-from tagmate.core.chat import ChannelUpdate, Click, Deletion, Message, Role
+from tagmate.core.chat import ChannelUpdate, Click, Deletion, Message, Reaction, Role
 from tests.fakes.slack import ALICE, BOT, GENERAL
 
 ME = f"<@{BOT}|tagmate>"
@@ -10,6 +10,7 @@ ME = f"<@{BOT}|tagmate>"
 EXPECTED = {
     "actions-reactions_slack/mention": (f"{ME} Test", "1767326125.870439", True),
     "actions-reactions_slack/action": ("click", "info", "1767326125.870439"),
+    "actions-reactions_slack/reaction": ("+1", "1767326126.896109", True),
     "channel-mention_slack/mention": (
         f"{ME} Can you see the name of this channel: #c00fakechan2?",
         "1773327463.619929",
@@ -56,6 +57,8 @@ def summary(event):
     match event:
         case Click():
             return ("click", event.action, event.place.thread)
+        case Reaction():
+            return (event.emoji, event.message_id, event.added)
         case ChannelUpdate():
             return ("joined" if event.channel.joined else "left", event.channel.id)
     text = "bot" if event.author.role is Role.BOT else event.text

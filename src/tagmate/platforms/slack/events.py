@@ -15,6 +15,7 @@ from tagmate.core.chat import (
     Message,
     Person,
     Place,
+    Reaction,
     Role,
     Stop,
 )
@@ -46,6 +47,7 @@ def channel_id(payload: Json) -> str:
         string(channel)
         or string(record(channel).get("id"))
         or string(event.get("new_channel_id"))
+        or string(record(event.get("item")).get("channel"))
         or string(record(event.get("container")).get("channel_id"))
     )
 
@@ -74,6 +76,8 @@ class Translator:
             return await self._click(payload, me)
         if kind in ("message", "app_mention"):
             return await self._said(payload, event, me)
+        if kind in ("reaction_added", "reaction_removed"):
+            return await self._reaction(payload, event, me)
         if kind == "agent_session_stopped" and (user := string(event.get("user"))):
             place = Place(await self._channel(payload), string(event.get("thread_ts")))
             return Stop(place, await self._people.get(user))
@@ -132,6 +136,14 @@ class Translator:
             if changed <= edited_at(before):
                 changed = seconds(first(event, "event_ts", "ts"))
         return await self.message(await self._channel(payload), raw, changed)
+
+    async def _reaction(self, payload: Json, event: Json, me: Identity) -> Reaction | None:
+        user, ts = string(event.get("user")), string(record(event.get("item")).get("ts"))
+        emoji = string(event.get("reaction")).partition("::")[0]
+        if not (user and ts and emoji) or user == me.user:
+            return None
+        channel, person = await self._channel(payload), await self._people.get(user)
+        return Reaction(channel, ts, person, emoji, event["type"] == "reaction_added")
 
     async def _channel(self, payload: Json) -> Channel:
         channel = await self._channels.get(channel_id(payload))

@@ -33,6 +33,7 @@ FEATURE_SCOPES = {
     "im:read": "DMs",
     "mpim:history": "group DMs",
     "mpim:read": "group DMs",
+    "reactions:read": "feedback to ambient mode",
     "reactions:write": "reactions",
 }
 _EVENTS = (
@@ -49,6 +50,8 @@ _EVENTS = (
     "message.groups",
     "message.im",
     "message.mpim",
+    "reaction_added",
+    "reaction_removed",
     "user_change",
 )
 _DESCRIPTION = "A shared AI teammate. Mention it in a channel, or send it a message."
