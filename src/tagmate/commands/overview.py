@@ -21,6 +21,7 @@ from tagmate.store.runs import UNFINISHED, Run, find_runs
 from tagmate.store.schema import runs, spend
 
 MAX_RUNS_SHOWN = 10
+_WORK = {"mention": "request", "follow_up": "request", "task": "sub-task"}
 
 
 async def _help(ctx: Context) -> str:
@@ -59,11 +60,11 @@ def _state(tx: Tx, ctx: Context) -> tuple[int, bool, list[tuple[Run, str]]]:
 def _doing(tx: Tx, run: Run) -> str:
     if run.state == "waiting" and (pending := approvals.pending_for(tx, run)):
         return f"waiting for approval to use {code(pending[0].tool)}"
-    return run.state
+    return (run.state == "waiting" and run.result) or run.state
 
 
 def _work_line(ctx: Context, run: Run, state: str) -> str:
-    what = f"{wording.name(run.requester.name)}'s {'sub-task' if run.parent_id else 'request'}"
+    what = f"{wording.name(run.requester.name)}'s {_WORK.get(run.kind, run.kind.replace('_', ' '))}"
     if link := run.place.thread and ctx.platform.link(run.place, run.place.thread):
         what = f"[{what}]({link})"
     minutes = int(time.time() - run.asked_at) // 60

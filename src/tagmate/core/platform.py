@@ -1,10 +1,12 @@
 """What a chat platform must offer, and what it may."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
 from tagmate.core.chat import Channel, Event, File, Message, Person, Place
+from tagmate.core.checks import Check
 
 Call = Literal["send", "edit", "react", "stream_start", "stream_append"]
 
@@ -18,6 +20,8 @@ class Limits:
     stream_seconds: float = 240
     file_bytes: int = 0  # The largest upload.
     per_minute: Mapping[Call, int] = field(default_factory=dict)  # "send" is per channel.
+    # Without threads, a chain of replies is a conversation, and only a reply to us follows up.
+    threads: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +75,9 @@ class Inbox(Protocol):
     def missed(self) -> None:
         """An event could not be handed over. This starts a catch-up."""
 
+    async def welcomes(self, channel: Channel) -> bool:
+        """False of a stranger's chat, where nothing is kept and so nothing is worth a request."""
+
 
 class Platform(Protocol):
     """Calls raise `PlatformError` or one of its kinds. Only `catch_up` retries by itself."""
@@ -118,10 +125,48 @@ class Platform(Protocol):
     async def close(self) -> None: ...
 
 
+@dataclass(frozen=True, slots=True)
+class Adapter:
+    """What an entry point in `tagmate.platforms` names. Its functions import the platform's code.
+
+    Both get the settings as variables. `open` also gets DATA_DIR, and makes no request.
+    """
+
+    title: str
+    variables: tuple[str, ...]  # Any one of them switches it on.
+    open: Callable[[Mapping[str, str], Path], Platform]
+    check: Callable[[Mapping[str, str]], Awaitable[Sequence[Check]]]  # For `tagmate doctor`.
+    setup: str = ""  # How to switch it on, in a sentence.
+
+    def is_on(self, env: Mapping[str, str]) -> bool:
+        return any(name in env for name in self.variables)
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """What the operator lets in at once: a server, a group or a direct chat."""
+
+    id: str  # The `workspace` of its channels, or the `id` of its only one.
+    name: str
+
+
+@runtime_checkable
+class Pairs(Protocol):
+    """Anyone can reach the bot here, so a chat counts only once the operator has paired it."""
+
+    def unit(self, channel: Channel) -> Unit: ...
+
+
 @runtime_checkable
 class Reactions(Protocol):
     async def react(self, channel: Channel, message_id: str, emoji: str) -> None:
         """Add a reaction, named as in ":eyes:" without the colons."""
+
+
+@runtime_checkable
+class Members(Protocol):
+    async def has_member(self, channel: Channel, person_id: str) -> bool:
+        """Whether the person is in a private channel now."""
 
 
 @runtime_checkable
@@ -145,7 +190,10 @@ class Streams(Protocol):
 @runtime_checkable
 class Whispers(Protocol):
     async def whisper(self, place: Place, person_id: str, post: Post, token: str = "") -> None:
-        """Show a post to one person; it may never arrive. `token` is that of their click."""
+        """Show a post to one person; it may never arrive. `token` is that of their click.
+
+        Raises NotPrivate if there is no way just now. A DM then gets an ordinary message.
+        """
 
 
 @runtime_checkable

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
+from tagmate.core.chat import Role
 from tagmate.core.errors import (
     LimitReached,
     ModelError,
@@ -26,6 +27,7 @@ from tagmate.runtime.context import Context
 from tagmate.runtime.gate import NeedsApproval
 from tagmate.runtime.hearing import Ended, Heard
 from tagmate.runtime.services import Services
+from tagmate.runtime.tool import Suspend
 from tagmate.runtime.transcript import Transcript
 from tagmate.runtime.turn import RunTurn, Silence
 from tagmate.store.database import StoreError, Tx
@@ -60,6 +62,8 @@ async def advance(services: Services, conversation_id: int) -> None:
             await ctx.db.write(_conclude, ctx, post, time.monotonic() - started)
         except NeedsApproval as need:
             await ctx.db.write(approving.pause, ctx, ctx.config, need, time.monotonic() - started)
+        except Suspend as suspend:
+            await ctx.db.write(suspend.park, time.monotonic() - started)
         except Ended:
             pass
         except StoreError:
@@ -99,10 +103,13 @@ async def _work(ctx: Context, begun: _Begun, progress: Progress, started: float)
         raise TagmateError(f"The plugin that does {run.kind} work is not installed.")
     if run.restarts > _MAX_RESTARTS:
         raise LimitReached("I was restarted too often while working on this, so I gave up.")
+    asked = run.message_id and run.requester.role != Role.BOT  # Only a plugin lets a bot in.
     if refusal := closed_because(services.settings, ctx.channel) or (
-        run.message_id and refused_because(services.settings, ctx.channel, ctx.person)
+        asked and refused_because(services.settings, ctx.channel, ctx.person)
     ):
         raise NotAllowed(refusal)
+    if kind.admit:
+        await kind.admit(ctx)
     progress.expected = kind.speaks == "always"
     turn = RunTurn(ctx, progress, begun.heard)
     async with _time_limits(services, started, None if kind.perform else lambda: turn.active_at):

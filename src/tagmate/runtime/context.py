@@ -114,6 +114,10 @@ class Context(Scope):
         for person in self.directors:
             require(with_role(settings, self.channel, person, admins), role, doing)
 
+    def cap_role(self, role: Role) -> None:
+        """The requester has less say now than when they asked."""
+        self._person = replace(self._person, role=min(role, self._person.role))
+
     async def all_tools(self) -> dict[str, Tool]:
         """Every tool that exists for this run, denied ones included."""
         registry = self.services.registry

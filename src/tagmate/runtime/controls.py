@@ -9,8 +9,17 @@ from tagmate.runtime import approving, endings
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.plugins import Kind, Registry
 from tagmate.runtime.services import Services
+from tagmate.store.channels import open_conversation
 from tagmate.store.database import StoreError, Tx
-from tagmate.store.runs import UNFINISHED, Run, add_run, change_run, find_runs, unfinished_in
+from tagmate.store.runs import (
+    IN_CHAT,
+    UNFINISHED,
+    Run,
+    add_run,
+    change_run,
+    find_runs,
+    unfinished_in,
+)
 from tagmate.store.schema import conversations, runs
 
 
@@ -43,7 +52,7 @@ async def on_click(scope: Scope, click: Click) -> None:
                 audit.record, "refusal", person.id, scope.channel_id, None, **detail
             )
     if shown:
-        services.outbox.whisper(click.place, person.id, shown, click.token)
+        services.outbox.whisper(click.place, person.id, shown, click.token, asked=True)
 
 
 def stop_thread(
@@ -51,7 +60,7 @@ def stop_thread(
 ) -> bool:
     """Stop what was asked in a thread up to `until`. False if nothing was running."""
     here = (conversations.c.channel_id == channel_id) & (conversations.c.thread == thread)
-    found = find_runs(tx, here, conversations.c.lane == "", UNFINISHED, runs.c.asked_at <= until)
+    found = find_runs(tx, here, IN_CHAT, UNFINISHED, runs.c.asked_at <= until)
     endings.stop(tx, services, found, by)
     return bool(found)
 
@@ -59,7 +68,7 @@ def stop_thread(
 def stop_own(tx: Tx, services: Services, channel_id: int, by: Person, until: float) -> bool:
     """A "stop" outside any thread means the person's own requests in the channel."""
     theirs = (runs.c.channel_id == channel_id) & (runs.c.requester_id == by.id)
-    found = find_runs(tx, theirs, conversations.c.lane == "", UNFINISHED, runs.c.asked_at <= until)
+    found = find_runs(tx, theirs, IN_CHAT, UNFINISHED, runs.c.asked_at <= until)
     endings.stop(tx, services, found, by)
     return bool(found)
 
@@ -95,10 +104,11 @@ async def _retry(scope: Scope, click: Click) -> Post | None:
         change_run(tx, run.id, followed=True)
         post = endings.failure(run, run.result or "", retry=False)
         services.outbox.put(tx, endings.reply_address(run), post)
+        talk = open_conversation(tx, run.channel_id, run.place.thread)
         add_run(
             tx,
             run.channel_id,
-            run.conversation_id,
+            talk,
             "mention" if run.kind == "follow_up" else run.kind,
             with_role(services.settings, scope.channel, click.person),
             message_id=run.message_id,
@@ -106,7 +116,7 @@ async def _retry(scope: Scope, click: Click) -> Post | None:
             owner=services.owner,
             asked_at=run.asked_at,
         )
-        tx.then(services.wake, run)
+        tx.then(services.engine.wake, run.channel_id, talk)
 
     await scope.db.write(retry)
     return None

@@ -11,7 +11,7 @@ from tagmate.governance import approvals, audit
 from tagmate.governance.approvals import Approval
 from tagmate.runtime.services import Services
 from tagmate.store import journal
-from tagmate.store.channels import change_conversation
+from tagmate.store.channels import change_conversation, open_conversation
 from tagmate.store.database import Tx
 from tagmate.store.runs import (
     Run,
@@ -54,8 +54,14 @@ def finish(
     report = post.text if post and run.parent_id else None
     if _end(tx, services, run, "done", report) and speaks(services, run):
         services.outbox.put(tx, reply_address(run), post, people)
-        if post and not run.lane:
-            change_conversation(tx, run.conversation_id, replied_at=time.time())
+        if post and run.in_chat:
+            invite_follow_ups(tx, run)
+
+
+def invite_follow_ups(tx: Tx, run: Run) -> None:
+    thread = run.place.thread
+    talk = open_conversation(tx, run.channel_id, thread) if run.lane else run.conversation_id
+    change_conversation(tx, talk, replied_at=time.time())
 
 
 def fail(tx: Tx, services: Services, run: Run, why: str) -> None:
@@ -152,7 +158,7 @@ def _end(
         if not approvals.pending_for(tx, parent):
             resume(tx, services, parent)
     for hook in services.registry.after_run:
-        services.registry.attempt_now(hook, tx, services, replace(run, state=state))
+        services.registry.attempt_now(hook, tx, services, replace(run, state=state, result=result))
     if has_unfinished(tx, run.conversation_id):
         tx.then(services.wake, run)
     return True

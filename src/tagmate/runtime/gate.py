@@ -10,7 +10,7 @@ from tagmate.governance import approvals, audit
 from tagmate.runtime import wording
 from tagmate.runtime.context import Context
 from tagmate.runtime.hearing import Ended
-from tagmate.runtime.tool import Arguments, Output, Tool
+from tagmate.runtime.tool import Arguments, Output, Suspend, Tool
 from tagmate.runtime.transcript import UNKNOWN, Exchange, output_body
 from tagmate.store import journal
 from tagmate.store.database import Tx
@@ -127,7 +127,7 @@ class Gate:
         try:
             result = await tool.run(ctx, arguments)
             output = result if isinstance(result, Output) else Output(str(result))
-        except LimitReached:
+        except (LimitReached, Suspend):
             raise
         except (ToolError, TagmateError) as error:
             output = Output(str(error), failed=True)

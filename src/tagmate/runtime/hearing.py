@@ -66,7 +66,7 @@ def hear(tx: Tx, services: Services, transcript: Transcript, behind: list[Run]) 
         # Each mention gets an answer of its own; untagged afterthoughts join the one before.
         steers = list(takewhile(lambda other: other.kind == "follow_up", steers))
         _take_requests(tx, services, transcript, [run, *steers], steers)
-    limit = 0 if run.lane else services.windows.largest
+    limit = services.windows.largest if run.in_chat else 0
     return Heard(
         transcript, recent_lines(tx, run.channel_id, run.place.thread, run.asked_at, limit)
     )
@@ -85,7 +85,7 @@ def _take_requests(
             run = transcript.run = replace(run, kind="mention")
     asks = [request.message_id for request in requests if request.message_id]
     until = max(request.asked_at for request in requests)
-    new = [] if run.lane else [line.id for line in transcript.unheard(until)]
+    new = [line.id for line in transcript.unheard(until)] if run.in_chat else []
     body = {
         # A request that was read before (it is being retried, say) is shown again, last.
         "messages": new + [ask for ask in asks if ask not in new],

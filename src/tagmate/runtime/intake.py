@@ -27,7 +27,7 @@ from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
 from tagmate.store import channels, journal, messages
 from tagmate.store.database import Tx
-from tagmate.store.runs import add_run, find_runs, has_unfinished, unfinished_in
+from tagmate.store.runs import Run, add_run, find_runs, has_unfinished, unfinished_in
 from tagmate.store.schema import runs
 
 MAX_MESSAGE = 200_000  # Characters; five times what any platform allows.
@@ -97,6 +97,9 @@ class Intake:
             return
         if answerable:
             self._judge(tx, channel_id, message_id, message)
+        elif message.at >= oldest and message.author.role == Role.BOT:
+            for hook in services.registry.on_bot_message:
+                services.registry.attempt_now(hook, tx, services, channel_id, message, message_id)
         if services.registry.on_message:
             tx.then(self._tell_plugins, channel_id, message, message_id)
 
@@ -119,7 +122,8 @@ class Intake:
     def _judge(self, tx: Tx, channel_id: int, message_id: int, message: Message) -> None:
         """Code decides first whether this is for the teammate at all."""
         services, place = self._services, message.place
-        if not message.addressed and not self._is_follow_up(tx, channel_id, message):
+        awaiting = self._awaiting(tx, channel_id, message)
+        if not (message.addressed or awaiting or self._is_follow_up(tx, channel_id, message)):
             return None
         if refusal := refused_because(services.settings, place.channel, message.author):
             if message.addressed:
@@ -132,7 +136,10 @@ class Intake:
         if message.addressed and not message.files and services.registry.find_command(words):
             kind, lane, instruction = "command", "command", words
         conversation_id = channels.open_conversation(tx, channel_id, place.thread, lane)
-        if kind == "mention" and place.thread != message.id:
+        if awaiting and not lane:
+            conversation_id = awaiting.conversation_id
+            endings.resume(tx, services, awaiting)
+        elif kind == "mention" and place.thread != message.id:
             self._interrupt_waiting(tx, conversation_id)
         add_run(
             tx,
@@ -149,6 +156,12 @@ class Intake:
         if kind == "mention":
             tx.then(services.outbox.react, place.channel, message.id, "eyes")
         return None
+
+    def _awaiting(self, tx: Tx, channel_id: int, message: Message) -> Run | None:
+        thread = message.place.thread
+        for_us = message.addressed or (thread and not MENTION.match(message.text))
+        hooks = self._services.registry.awaiting if for_us and thread != message.id else ()
+        return next(filter(None, (hook(tx, channel_id, thread) for hook in hooks)), None)
 
     def _is_follow_up(self, tx: Tx, channel_id: int, message: Message) -> bool:
         thread = message.place.thread

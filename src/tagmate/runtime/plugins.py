@@ -55,6 +55,8 @@ class Kind:
     urgent: bool = False  # It does not wait for a free place among the runs.
     # Does the work instead of the agent loop, and returns the reply.
     perform: Callable[["Context"], Awaitable[str]] | None = None
+    # Called whenever the run starts or goes on. It raises to end it.
+    admit: Callable[["Context"], Awaitable[None]] | None = None
     discreet: bool = False  # Only its answer is posted: no progress, and no word of a failure.
     # The tokens that it may still take, if it has a share of the channel's budget.
     allowance: Callable[[Tx, Run, "ChannelConfig"], int] | None = None
@@ -98,6 +100,10 @@ class Registry:
         self.on_message: Hooks[Callable[[Scope, Message, int], Awaitable[None]]] = Hooks()
         # Told of reactions by those who may ask. None is stored, so one can be missed.
         self.on_reaction: Hooks[Callable[[Scope, Reaction], Awaitable[None]]] = Hooks()
+        # Told of another bot's new message, in the transaction that stores it.
+        self.on_bot_message: Hooks[Callable[[Tx, Services, int, Message, int], None]] = Hooks()
+        # Finds the run, beside a channel's thread, that should get what is said there next.
+        self.awaiting: Hooks[Callable[[Tx, int, str], Run | None]] = Hooks()
         # Told that the teammate was invited to a channel.
         self.on_join: Hooks[Callable[[Services, int, Channel], Awaitable[None]]] = Hooks()
         # These two share the transaction that ends the run, or edits or deletes the message.

@@ -51,6 +51,8 @@ def recover(tx: Tx, services: Services) -> None:
     for run in find_runs(tx, UNFINISHED, runs.c.owner.is_(None)):
         platform = run.place.channel.platform
         background = platform == "local" and not run.message_id and not run.parent_id
+        if run.state == "waiting" and run.wake_at is None:
+            continue  # Whatever it waits for will wake it.
         if platform in services.registry.platforms and (services.serving or background):
             tx.then(services.wake, run)
 

@@ -16,12 +16,23 @@ from tagmate.core.model import Image, ToolSpec
 
 if TYPE_CHECKING:
     from tagmate.runtime.context import Context
+    from tagmate.store.database import Tx
 
 Arguments = Mapping[str, Any]
 
 # Marks say what a conversation has read. They stay with it, and guards can look at them.
 UNTRUSTED = "untrusted"  # Text from outside the team, such as a web page.
 PRIVATE = "private"  # Data from a connector or a source.
+
+
+@dataclass
+class Suspend(Exception):
+    """A read-only tool raises this to put its run aside. It is called again when the run goes on.
+
+    `park` gets a transaction and the seconds worked so far, and leaves the run waiting.
+    """
+
+    park: Callable[["Tx", float], None]
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,9 @@ from tagmate.store.schema import channels, conversations, runs
 # A merged run was read, as a steer, by the run before it.
 State = Literal["queued", "running", "waiting", "done", "failed", "stopped", "merged"]
 
+# A lane that starts with this is part of its thread, but holds up nobody's talk there.
+BESIDE = "+"
+
 
 @dataclass(frozen=True, slots=True)
 class Run:
@@ -53,12 +56,18 @@ class Run:
         return self.requester.role < Role.MEMBER
 
     @property
+    def in_chat(self) -> bool:
+        """It reads its thread and channel, and people there can stop it and follow it up."""
+        return not self.lane or self.lane.startswith(BESIDE)
+
+    @property
     def reply_key(self) -> str:
         return f"{self.key}-{self.replies}"
 
 
 _c = runs.c
 UNFINISHED = or_(_c.state == "queued", _c.state == "running", _c.state == "waiting")
+IN_CHAT = (conversations.c.lane == "") | conversations.c.lane.startswith(BESIDE)
 _RUNS = (
     select(
         runs,

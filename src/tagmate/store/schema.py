@@ -110,7 +110,7 @@ runs = Table(
     required("worked", Double, "0"),
     required("restarts", Integer, "0"),
     required("replies", Integer, "0"),  # Messages it has closed; an approval request is one.
-    Column("result", Text),  # A sub-task's report, or why the run failed.
+    Column("result", Text),  # A sub-task's report, why the run failed, or why it sleeps.
     required("followed", Boolean, "0"),  # Its report was read, or its Retry was used.
     UniqueConstraint("key"),
     Index("runs_by_conversation", "conversation_id", "state"),
@@ -178,7 +178,7 @@ usage = Table(
     metadata,
     serial(),
     reference("channel_id", "channels"),
-    reference("run_id", "runs"),
+    reference("run_id", "runs", nullable=True),  # Embeddings belong to no run.
     required("requester_id", Text),
     required("purpose", Text),
     required("model", Text),

@@ -21,5 +21,5 @@ async def start_subtask(
 
 
 def register(registry: Registry) -> None:
-    options = {"step": "Starting a sub-task", "when": lambda ctx: not ctx.run.lane}
+    options = {"step": "Starting a sub-task", "when": lambda ctx: ctx.run.in_chat}
     registry.tool(on_demand=True, **options)(start_subtask)

@@ -71,6 +71,10 @@ class Methods:
     async def conversations_info(self, args):
         return {"channel": self.slack.channels[self.channel(args, member=False)]}
 
+    async def conversations_members(self, args):
+        info = self.slack.channels[self.channel(args, member=False)]
+        return self.page("members", list(info.get("members", self.slack.people)), args)
+
     async def conversations_history(self, args):
         top = [
             m

@@ -18,6 +18,7 @@ METHODS = {
     "chat.update": ("chat:write", 50),
     "conversations.history": (":history", 50),
     "conversations.info": (":read", 50),
+    "conversations.members": (":read", 100),
     "conversations.replies": (":history", 50),
     "files.completeUploadExternal": ("files:write", 100),
     "files.getUploadURLExternal": ("files:write", 100),

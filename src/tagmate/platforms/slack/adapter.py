@@ -18,7 +18,7 @@ from tagmate.platforms.slack.history import History
 from tagmate.platforms.slack.listener import Listener
 from tagmate.platforms.slack.parts import conversation
 from tagmate.platforms.slack.sessions import Sessions
-from tagmate.platforms.slack.shapes import records, seconds
+from tagmate.platforms.slack.shapes import array, record, records, seconds
 
 # How far our clock may be ahead of Slack's: generous for a key, tight for a message without one.
 KEY_SKEW = 300
@@ -63,6 +63,17 @@ class Slack:
 
     async def person(self, channel: Channel, person_id: str) -> Person:
         return await self._directory.people.get(person_id)
+
+    async def has_member(self, channel: Channel, person_id: str) -> bool:
+        cursor = None
+        while True:
+            page = await self._api.call(
+                "conversations.members", channel=channel.id, limit=999, cursor=cursor
+            )
+            if person_id in array(page.get("members")):
+                return True
+            if not (cursor := record(page.get("response_metadata")).get("next_cursor")):
+                return False
 
     async def send(self, place: Place, post: Post, key: str) -> str:
         await self._api.identity()

@@ -55,7 +55,7 @@ class Attachments:
 
     async def brief(self, ctx: Context, requests: Sequence[Line]) -> Output | None:
         lines = [x for x in ctx.transcript.thread if x.files and x.author_role != Role.SELF]
-        if not ctx.run.lane:
+        if ctx.run.in_chat:
             lines = [line for line in lines if line.id in ctx.transcript.heard]
         if not lines:
             return None
