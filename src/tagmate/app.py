@@ -27,6 +27,7 @@ from tagmate.runtime import controls, recovery, timers
 from tagmate.runtime.advance import advance
 from tagmate.runtime.catchup import PlatformInbox
 from tagmate.runtime.embedded import Embedded
+from tagmate.runtime.embedders import ChannelEmbedders, is_off
 from tagmate.runtime.intake import Intake
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.services import Services
@@ -69,9 +70,13 @@ def load_registry(settings: Settings, redact: Redactor, extra: Iterable[Plugin] 
     """Built-in plugins load first, so that no other can take their names."""
     registry = Registry(settings, redact)
     controls.register(registry)
-    points = entry_points(group="tagmate.plugins")
-    for point in sorted(points, key=lambda p: (not p.module.startswith("tagmate."), p.name)):
-        registry.load(point.name, partial(_register, point))
+    points = entry_points()
+    for group, load in (("tagmate.platforms", _adopt), ("tagmate.plugins", _register)):
+        ours_first = sorted(
+            points.select(group=group), key=lambda p: (not p.module.startswith("tagmate."), p.name)
+        )
+        for point in ours_first:
+            registry.load(point.name, partial(load, point))
     for plugin in extra:
         registry.load(plugin.__name__, plugin)
     return registry
@@ -102,6 +107,7 @@ async def running(
         stack.callback(services.tasks.start(timers.keep_time(services), "timers").cancel)
         if serving:
             await services.outbox.resume()
+            services.search.start()
             services.tasks.start(_keep_recovering(services), "recover")
             listening = Tasks()
             stack.push_async_callback(listening.drain, 0)
@@ -120,23 +126,35 @@ def _register(point: EntryPoint, registry: Registry) -> None:
     point.load()(registry)
 
 
-def _add_platforms(registry: Registry, serving: bool) -> Local:
-    settings = registry.settings
-    if not serving:
-        registry.platforms.clear()
-    elif settings.slack_bot_token or settings.slack_app_token:
-        if not (settings.slack_bot_token and settings.slack_app_token):
-            raise ConfigError(
-                "Slack needs both SLACK_BOT_TOKEN (xoxb-…) and SLACK_APP_TOKEN (xapp-…). "
-                "`tagmate doctor` says where to find the missing one."
-            )
-        from tagmate.platforms.slack.adapter import Slack
+def _adopt(point: EntryPoint, registry: Registry) -> None:
+    registry.add_adapter(point.name, point.load())
 
-        tokens = settings.slack_bot_token, settings.slack_app_token
-        registry.add_platform(Slack(*tokens, settings.slack_api_url))
-    local = Local(settings.data_dir)
+
+def _add_platforms(registry: Registry, serving: bool) -> Local:
+    if serving:
+        _open_platforms(registry)
+    else:
+        registry.platforms.clear()
+    local = Local(registry.settings.data_dir)
     registry.add_platform(local)
     return local
+
+
+def _open_platforms(registry: Registry) -> None:
+    """One that can't be opened is left out, unless no other would be served."""
+    settings, problems = registry.settings, []
+    for name, adapter in registry.switched_on.items():
+        try:
+            registry.add_platform(adapter.open(settings.env, settings.data_dir))
+        except ConfigError as error:
+            problems.append(str(error))
+        except Exception as error:
+            registry.report(name, error)
+            problems.append(f"{adapter.title} could not be started: {registry.failures[name]}")
+    if problems and not registry.platforms:
+        raise ConfigError(" ".join(problems))
+    for problem in problems:
+        log.error("a chat platform is left out", cause=problem)
 
 
 def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embedded]:
@@ -150,16 +168,19 @@ def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embe
     engine = Embedded(
         lambda conversation: advance(services, conversation), settings.tagmate_max_runs
     )
+    files = ChannelFiles(settings, registry.schemas)
+    meter = Meter(db, settings.tagmate_tokens_per_day, alert)
+    off = is_off(settings.tagmate_embeddings)
     services = Services(
         settings=settings,
         registry=registry,
         db=db,
-        files=ChannelFiles(settings, registry.schemas),
+        files=files,
         models=Providers(settings.env),
         backend=Native(),
-        meter=Meter(db, settings.tagmate_tokens_per_day, alert),
+        meter=meter,
         outbox=outbox,
-        search=Search(db, settings),
+        search=Search(db, None if off else ChannelEmbedders(settings, db, files, meter)),
         engine=engine,
         windows=Windows(settings.context_window_messages),
         tasks=Tasks(),

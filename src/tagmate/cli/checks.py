@@ -53,7 +53,7 @@ async def examine(ctx: typer.Context) -> AsyncIterator[Check]:
 
 async def _all(settings: Settings, registry: Registry) -> AsyncIterator[Check]:
     store = [_data_dir(settings), _database(settings)]
-    for check in (_env_file(settings), *_misspelt(settings), *store):
+    for check in (_env_file(settings), *_misspelt(settings, registry), *store):
         yield check
     for check in (*_channels(settings, registry), *_stray_folders(settings, registry)):
         yield check
@@ -61,7 +61,7 @@ async def _all(settings: Settings, registry: Registry) -> AsyncIterator[Check]:
         yield Check("Model", "warn", "Not tried, since its use could not be recorded.")
     else:
         yield await _model(settings, registry)
-    for check in await _slack(settings):
+    async for check in _platforms(registry):
         yield check
     for hook in registry.doctor:
         for check in await registry.attempt(hook, seconds=_HOOK_SECONDS) or ():
@@ -90,9 +90,10 @@ def _env_file(settings: Settings) -> Check:
     return Check(name, "ok", f"From the environment and {path}.")
 
 
-def _misspelt(settings: Settings) -> Iterator[Check]:
+def _misspelt(settings: Settings, registry: Registry) -> Iterator[Check]:
     """Plugins read names of their own, so only a near miss of ours is suspect."""
     ours = {name.upper() for name in Settings.model_fields}
+    ours |= {name for adapter in registry.adapters.values() for name in adapter.variables}
     for name in sorted(read_env_file(settings.env_file).keys() - ours):
         for meant in difflib.get_close_matches(name, ours - settings.env.keys(), 1, 0.9):
             yield Check("Settings", "warn", f"{name} is not read.", f"Rename it to {meant}.")
@@ -100,7 +101,7 @@ def _misspelt(settings: Settings) -> Iterator[Check]:
 
 def _stray_folders(settings: Settings, registry: Registry) -> Iterator[Check]:
     """A folder named as people name the channel would have its rules lapse unnoticed."""
-    platforms = "|".join(("local", "discord", "telegram", "teams", *registry.platforms))
+    platforms = "|".join(("local", *registry.adapters, *registry.platforms))
     for path in sorted(settings.channels_dir.glob("[!.]*/")):
         if not re.fullmatch(rf"{DEFAULT}|[CDG][A-Z0-9]+|(?:{platforms})-.+", path.name):
             fix = "Rename it to a Slack channel's id (C01234ABC), local-<name>, or default."
@@ -224,14 +225,11 @@ def _start_run(tx: Tx, services: Services) -> None:
     tx.then(services.engine.wake, channel_id, conversation_id, None, True)
 
 
-async def _slack(settings: Settings) -> list[Check]:
-    tokens = settings.slack_bot_token, settings.slack_app_token
-    if not any(tokens):
-        fix = (
-            "To use it, create an app from `tagmate slack manifest`, and set SLACK_BOT_TOKEN and "
-            "SLACK_APP_TOKEN."
-        )
-        return [Check("Slack", "warn", "It has no tokens, so it is off.", fix)]
-    from tagmate.platforms.slack.doctor import check_slack
-
-    return await check_slack(*tokens, settings.slack_api_url)
+async def _platforms(registry: Registry) -> AsyncIterator[Check]:
+    if not (registry.switched_on or registry.platforms):
+        fix = " ".join(adapter.setup for adapter in registry.adapters.values())
+        yield Check("Chat platforms", "warn", "None has a token, so all are off.", fix)
+    for adapter in registry.switched_on.values():
+        found = await registry.attempt(adapter.check, registry.settings.env, seconds=_HOOK_SECONDS)
+        for check in found or ():
+            yield check

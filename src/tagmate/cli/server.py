@@ -28,9 +28,11 @@ async def serve_until_stopped(settings: Settings) -> None:
         gc.freeze()  # What is loaded by now stays, so no collection needs to look at it.
         if not app.listeners:
             common.say(
-                "No chat platform has a token, so only local channels are served. For Slack, "
-                f"set SLACK_BOT_TOKEN and SLACK_APP_TOKEN in {settings.env_file}."
+                "No chat platform has a token, so only local channels are served. "
+                f"Tokens go in {settings.env_file}."
             )
+            for adapter in app.services.registry.adapters.values():
+                common.say(adapter.setup)
             for line in unread_env_file(settings):
                 common.say(line)
         waits = asyncio.create_task(app.wait()), asyncio.create_task(stop.wait())

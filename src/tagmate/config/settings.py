@@ -44,14 +44,12 @@ class Settings(BaseModel):
     llm_offered_models: Names = frozenset()
     context_window_messages: int = Field(50, ge=0, le=1000)
 
-    slack_bot_token: str = Field("", repr=False)
-    slack_app_token: str = Field("", repr=False)
-    slack_api_url: str = "https://slack.com/api/"
     slack_allowed_user_ids: SlackIds = frozenset()
     slack_channel_ids: SlackIds = frozenset()
     allowed_workspace_ids: SlackIds = frozenset()
     tagmate_admins: Names = frozenset()
 
+    tagmate_embeddings: str = "local"
     tagmate_max_runs: Count = 64
     tagmate_max_requests: Count = 100
     tagmate_model_attempts: Count = 3

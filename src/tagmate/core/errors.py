@@ -64,5 +64,9 @@ class BadMarkup(PlatformError):
     """The content was refused; it may pass as plain text."""
 
 
+class NotPrivate(PlatformError):
+    """There is no way to show this to one person alone."""
+
+
 class StreamEnded(PlatformError):
     """The native stream is over or not available. Its message, if any, can still be edited."""

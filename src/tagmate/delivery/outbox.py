@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from weakref import WeakValueDictionary
 import structlog
 
 from tagmate.core.chat import Channel, Message, Person, Place, Role
-from tagmate.core.errors import PlatformError, RateLimited
+from tagmate.core.errors import NotPrivate, PlatformError, RateLimited
 from tagmate.core.platform import Platform, Post, Reactions, Uploads, Whispers
 from tagmate.core.secrets import Redactor, cleaned
 from tagmate.core.tasks import Tasks
@@ -89,12 +90,24 @@ class Outbox:
         if platform and self._paces[channel.platform].spare("react"):
             self._tasks.start(self._react(platform, channel, message_id, emoji), "react")
 
-    def whisper(self, place: Place, person_id: str, post: Post, token: str = "") -> None:
-        """Show something to one person. Platforms don't promise that it arrives, so nor do we."""
-        platform = self._platforms[place.channel.platform]
-        if isinstance(platform, Whispers):
-            whisper = self._whisper(platform, place, person_id, self.safe(post), token)
-            self._tasks.start(whisper, "whisper")
+    def whisper(
+        self, place: Place, person_id: str, post: Post, token: str = "", *, asked: bool = False
+    ) -> None:
+        """Show something to one person. Platforms don't promise that it arrives, so nor do we.
+
+        What they `asked` for by a click is shown openly on a platform with no private notes.
+        """
+        if self.can_whisper(place.channel):
+            self._tasks.start(self._note(place, self.safe(post), person_id, token), "whisper")
+        elif asked:
+            self.note(place, post)
+
+    def can_whisper(self, channel: Channel) -> bool:
+        return channel.kind == "dm" or isinstance(self._platforms[channel.platform], Whispers)
+
+    def note(self, place: Place, post: Post) -> None:
+        """Say something that leaves no trace in the store, and so is not sent again if lost."""
+        self._tasks.start(self._note(place, self.safe(post), None, ""), "note")
 
     def safe(self, post: Post, people: Mapping[str, str] | None = None) -> Post:
         steps = tuple(replace(s, title=defuse(self._clean(s.title), {})) for s in post.steps)
@@ -210,15 +223,28 @@ class Outbox:
         except PlatformError as error:
             log.info("a reaction was not shown", cause=str(error))
 
-    async def _whisper(
-        self, platform: Whispers, place: Place, person_id: str, whole: Post, token: str
-    ) -> None:
-        posts = await _parts(whole, self._platforms[place.channel.platform].limits.text)
+    async def _note(self, place: Place, whole: Post, only_for: str | None, token: str) -> None:
+        platform = self._platforms[place.channel.platform]
         try:
-            for post in posts:
-                await platform.whisper(place, person_id, post, token)
+            for post in await _parts(whole, platform.limits.text):
+                try:
+                    await _show_note(platform, place, post, only_for, token)
+                except RateLimited as error:
+                    await asyncio.sleep(error.retry_after)
+                    await _show_note(platform, place, post, only_for, token)
         except PlatformError as error:
-            log.info("a private note was not shown", cause=str(error))
+            log.info("a note was not shown", cause=str(error))
+
+
+async def _show_note(
+    platform: Platform, place: Place, post: Post, only_for: str | None, token: str
+) -> None:
+    if only_for is not None and isinstance(platform, Whispers):
+        with contextlib.suppress(NotPrivate):
+            return await platform.whisper(place, only_for, post, token)
+    if only_for is None or place.channel.kind == "dm":
+        await platform.send(place, post, secrets.token_hex(8))
+    return None
 
 
 async def _parts(post: Post, limit: int) -> list[Post]:

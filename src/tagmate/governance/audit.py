@@ -12,7 +12,13 @@ _ADD = insert(audit)
 
 
 def record(
-    tx: Tx, action: str, actor: str, channel_id: int, run_id: int | None = None, /, **detail: object
+    tx: Tx,
+    action: str,
+    actor: str,
+    channel_id: int | None,
+    run_id: int | None = None,
+    /,
+    **detail: object,
 ) -> None:
     """Call this in the transaction that makes the change, so that neither stands alone."""
     where = {"at": time.time(), "channel_id": channel_id, "run_id": run_id}

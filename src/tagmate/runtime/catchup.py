@@ -7,8 +7,8 @@ import time
 import structlog
 from sqlalchemy import select, update
 
-from tagmate.core.chat import Event, Place
-from tagmate.core.errors import TagmateError
+from tagmate.core.chat import Channel, Event, Place
+from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.core.platform import Platform
 from tagmate.runtime.intake import Intake
 from tagmate.runtime.services import Services
@@ -48,13 +48,30 @@ class PlatformInbox:
     def missed(self) -> None:
         self._owed.set()
 
+    async def welcomes(self, channel: Channel) -> bool:
+        return await self._intake.welcomes(channel)
+
     async def listen(self) -> None:
         first_start, heard_until = await self._services.db.write(_open, self._platform.name)
         keeper = asyncio.create_task(self._keep_up(first_start, heard_until))
         try:
-            await self._platform.listen(self)
+            await self._keep_listening()
         finally:
             keeper.cancel()
+
+    async def _keep_listening(self) -> None:
+        """A fault in an adapter must not leave its platform deaf until the next restart."""
+        pause = 1
+        while True:
+            try:
+                return await self._platform.listen(self)
+            except ConfigError:
+                raise
+            except Exception as error:
+                log.error("listening starts again", platform=self._platform.name, exc_info=error)
+            self.disconnected()
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 300)
 
     async def _keep_up(self, first_start: float, heard_until: float) -> None:
         pause = 1

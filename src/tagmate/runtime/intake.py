@@ -22,9 +22,10 @@ from tagmate.core.platform import Post
 from tagmate.delivery.parcels import Address
 from tagmate.governance import audit
 from tagmate.governance.access import closed_because, refused_because, with_role
-from tagmate.runtime import controls, endings
+from tagmate.runtime import controls, endings, replies
 from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
+from tagmate.runtime.strangers import Doorkeeper
 from tagmate.store import channels, journal, messages
 from tagmate.store.database import Tx
 from tagmate.store.runs import Run, add_run, find_runs, has_unfinished, unfinished_in
@@ -39,34 +40,48 @@ class Intake:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._known: dict[tuple[str, str, str], tuple[Channel, int]] = {}
+        self._door = Doorkeeper(services, self._known.clear)  # Unpairing changed their rows.
+        platforms = services.registry.platforms
+        self._threadless = {name for name, p in platforms.items() if not p.limits.threads}
 
     async def receive(self, event: Event, not_before: float = 0) -> None:
         """Messages from before `not_before` are stored but start nothing."""
-        services, db = self._services, self._services.db
-        match event:
-            case Message():
-                await db.write(self._message, event, not_before)
-            case Deletion() | Listing():
-                await db.write(self._delete, event)
-            case Stop():
-                await db.write(self._stop, event)
-            case ChannelUpdate():
-                await db.write(self._update, event)
-            case Reaction():
-                await self._reaction(event)
-            case Click():
-                channel = event.place.channel
-                channel_id = await db.write(self._channel_id, channel)
-                await controls.on_click(Scope(services, channel_id, channel, event.person), event)
-
-    async def _reaction(self, event: Reaction) -> None:
-        services, channel = self._services, event.channel
-        person = with_role(services.settings, channel, event.person)
-        if not refused_because(services.settings, channel, person):
-            channel_id = await services.db.write(self._channel_id, channel)
-            scope = Scope(services, channel_id, channel, person)
+        services = self._services
+        channel_id = await services.db.write(self._take, event, not_before)
+        if channel_id and isinstance(event, Click):
+            scope = Scope(services, channel_id, event.place.channel, event.person)
+            await controls.on_click(scope, event)
+        elif channel_id and isinstance(event, Reaction):
+            person = with_role(services.settings, event.channel, event.person)
+            scope = Scope(services, channel_id, event.channel, person)
             for hook in services.registry.on_reaction:
                 await services.registry.attempt(hook, scope, event)
+
+    async def welcomes(self, channel: Channel) -> bool:
+        return await self._services.db.read(self._door.paired_at, channel) is not None
+
+    def _take(self, tx: Tx, event: Event, not_before: float) -> int | None:
+        """Returns the channel's id if the event is yet to be acted on."""
+        paired_at = self._door.admit(tx, event)
+        if paired_at is None:
+            return None
+        match event:
+            case Message():  # A catch-up must not answer what was asked before the pairing.
+                self._message(tx, event, not_before and max(not_before, paired_at))
+            case Deletion() | Listing():
+                self._delete(tx, event)
+            case Stop():
+                self._stop(tx, event)
+            case ChannelUpdate():
+                self._update(tx, event)
+            case Click():
+                return self._channel_id(tx, event.place.channel)
+            case Reaction():
+                settings, channel = self._services.settings, event.channel
+                person = with_role(settings, channel, event.person)
+                if not refused_because(settings, channel, person):
+                    return self._channel_id(tx, channel)
+        return None
 
     def _channel_id(self, tx: Tx, channel: Channel) -> int:
         key = channel.platform, channel.workspace, channel.id
@@ -90,6 +105,8 @@ class Intake:
                     self._refuse(tx, channel_id, message, refusal)
             return
         channel_id = self._channel_id(tx, channel)
+        if message.reply_to and channel.platform in self._threadless:
+            message = replies.chained(message, replies.answered(tx, channel_id, message))
         message_id = messages.add_message(tx, channel_id, message) or self._again(
             tx, channel_id, message
         )
@@ -165,13 +182,17 @@ class Intake:
 
     def _is_follow_up(self, tx: Tx, channel_id: int, message: Message) -> bool:
         thread = message.place.thread
-        if not thread or thread == message.id or MENTION.match(message.text):
+        if MENTION.match(message.text):
+            return False
+        to = replies.answered(tx, channel_id, message)
+        threaded = message.place.channel.platform not in self._threadless
+        if not (to and to.ours) and (not threaded or thread in ("", message.id)):
             return False
         conversation = channels.find_conversation(tx, channel_id, thread)
-        if conversation is None:
-            return False
-        if conversation.muted:
+        if conversation and conversation.muted:
             return bool(_STOP.fullmatch(message.text.strip()))
+        if conversation is None or (to and to.ours):
+            return bool(to and to.ours)
         hours = self._services.settings.tagmate_follow_up_hours
         return message.at < conversation.replied_at + hours * 3600 or has_unfinished(
             tx, conversation.id

@@ -232,3 +232,13 @@ cursors = Table(
     required("first_start", Double),
     required("heard_until", Double),
 )
+
+pairings = Table(
+    "pairings",
+    metadata,
+    Column("platform", Text, primary_key=True),
+    Column("unit", Text, primary_key=True),  # A workspace's id, or a channel's.
+    required("name", Text),
+    Column("code", Text),  # Null once it is paired.
+    required("at", Double),  # When the code was made, or else when it was paired.
+)

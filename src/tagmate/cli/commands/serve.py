@@ -20,12 +20,12 @@ def serve(ctx: typer.Context) -> None:
 
 def start(ctx: typer.Context) -> None:
     settings = common.settings(ctx)
-    if settings.slack_bot_token or settings.slack_app_token:
-        return serve(ctx)
-    from tagmate.cli.commands.talk import chat
-    from tagmate.cli.first_start import model_problem, quiet_registry, unread_env_file
+    with common.importing():
+        from tagmate.cli.commands.talk import chat
+        from tagmate.cli.first_start import model_problem, quiet_registry, unread_env_file
 
-    if quiet_registry(settings).platforms:
+        registry = quiet_registry(settings)
+    if registry.switched_on or registry.platforms:
         return serve(ctx)
     common.say(f"DATA_DIR is {settings.data_dir}")
     common.say("No chat platform has a token, so this is a local chat.")
