@@ -1,6 +1,7 @@
 """A channel's folder, laid over `channels/default/` and read again whenever it changes."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -170,7 +171,10 @@ def _keep_to_own_provider(llm: Llm, chosen: Llm) -> Llm:
     """A channel that picks its own model inherits no helper models: they may be elsewhere."""
     if chosen.model is None:
         return llm
-    own = {"fallback_model": chosen.fallback_model, "background_model": chosen.background_model}
+    own = {name: getattr(chosen, name) for name in ("fallback_model", "background_model")}
+    # Only a provider's embedder is dropped: "off" and the local ones send nothing anywhere.
+    if re.match(r"[\w-]+/", (llm.embedding_model or "").strip()):
+        own["embedding_model"] = chosen.embedding_model
     return llm.model_copy(update=own)
 
 

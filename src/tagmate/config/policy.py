@@ -27,6 +27,7 @@ class Llm(Section):
     thinking: Level | None = None
     fallback_model: str | None = None
     background_model: str | None = None
+    embedding_model: str | None = None
 
 
 class Access(Section):

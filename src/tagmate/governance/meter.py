@@ -122,7 +122,7 @@ class Meter:
         texts: Sequence[str],
         request: Callable[[], Awaitable[tuple[Any, int]]],
     ) -> Any:
-        """One request for embeddings. With no run to recover it by, its worst case is paid first."""
+        """Request embeddings. With no run to recover it by, the worst case is paid first."""
         most = sum(len(text.encode()) + 2 for text in texts)
         paid, names = await self._db.write(self._prepay, channel_id, budget, model, most)
 

@@ -47,4 +47,5 @@ async def import_from(
             found = _EXPORTS[source](archive, services.settings.env)
             await store_all(services, found, report, lambda: reading(archive.done, archive.total))
     if report.added or report.edited or report.known:
-        await services.search.finish(indexing, vectors=vectors)
+        for cause in await services.search.finish(indexing, vectors=vectors):
+            report.notes.append(f"{cause} Search goes by words until the server can add vectors.")

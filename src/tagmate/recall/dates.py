@@ -1,10 +1,14 @@
 """The days that a query speaks of."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+import numpy as np
+
 from tagmate.recall.english import MONTHS, WEEKDAYS
+from tagmate.recall.index import Array
 
 Span = tuple[float, float]
 
@@ -16,16 +20,16 @@ _NAMED = re.compile(
     rf"\b(?P<lead>(?:in|during|of|since|last|early|late|mid)[ -])?"
     rf"(?:(?P<before>{_DAY}){_NTH} ?(?:of )?)?(?P<month>{_MONTH})\b\.?"
     rf"(?: (?P<after>{_DAY}){_NTH}\b)?(?:(?:, ?| | of )(?P<year>{_YEAR})\b)?",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 _NUMERIC = re.compile(
     rf"(?<![\w-])({_YEAR})[-/年]([01]?\d)(?!\d)月?(?:[-/]?({_DAY})日?)?", re.ASCII
 )
-_IN_YEAR = re.compile(rf"\b(?:in|during|of) ({_YEAR})\b", re.IGNORECASE)
+_IN_YEAR = re.compile(rf"\b(?:in|during|of) ({_YEAR})\b", re.IGNORECASE | re.ASCII)
 _RELATIVE = re.compile(
     rf"\b(?:(today|yesterday)|(this|last) (week|month|year)|(?:last|on) ({'|'.join(WEEKDAYS)})"
     r"|(\d{1,2}|an?|two|three) (day|week|month)s? ago)\b",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 _DAYS = {"day": 1, "week": 7, "month": 30}
 _COUNTS = {"a": 1, "an": 1, "two": 2, "three": 3}
@@ -66,6 +70,17 @@ def find_dates(query: str, now: datetime) -> tuple[list[Span], str]:
     if not spans:
         _RELATIVE.sub(relative, rest)
     return [(start.timestamp(), end.timestamp()) for start, end in spans], rest
+
+
+def nearness(at: Array, spans: Sequence[Span]) -> Array:
+    """1 inside a span. It fades over the following days, when people tell of what happened."""
+    near, day = np.zeros(len(at), np.float32), 86400
+    first, last = at.min(initial=np.inf, where=at > 0), at.max(initial=0)
+    for start, end in spans:
+        if start - 7 * day < last and end + 60 * day > first:
+            days = (np.maximum(at - end, (start - at) * 6).clip(0) / day).astype(np.float32)
+            np.maximum(near, 1 / (1 + (days / 6) ** 2), out=near)
+    return near
 
 
 def _relative(

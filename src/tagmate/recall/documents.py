@@ -5,14 +5,14 @@ from dataclasses import asdict
 from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select
 
 from tagmate.core.search import Document
-from tagmate.recall.index import Entry, add_entries
+from tagmate.recall.index import Entry, index_of
 from tagmate.recall.tables import documents
 from tagmate.store.database import Tx
 
 _c = documents.c
 _THE_ONE = [_c[name] == bindparam(name) for name in ("channel_id", "kind", "key")]
 _FIND = select(_c.text, _c.title, _c.at).where(*_THE_ONE)
-_REMOVE = delete(documents).where(*_THE_ONE)
+_REMOVE = delete(documents).where(*_THE_ONE).returning(_c.id)
 _ADD = insert(documents).returning(_c.id)
 
 
@@ -22,23 +22,31 @@ def put_document(tx: Tx, channel_id: int, document: Document) -> None:
     if stored := tx.one(_FIND, which):
         if tuple(stored) == (document.text, document.title, document.at):
             return
-        tx.run(_REMOVE, which)
+        remove_document(tx, channel_id, document.kind, document.key)
     origin = -tx.one(_ADD, which | asdict(document)).id
     text = f"{document.title} {document.text}"
-    add_entries(tx, channel_id, [Entry(origin, document.kind, text, document.at)])
+    index_of(tx).add(tx, channel_id, document.kind, [Entry(origin, text, document.at)])
 
 
 def remove_document(tx: Tx, channel_id: int, kind: str, key: str) -> None:
-    tx.run(_REMOVE, {"channel_id": channel_id, "kind": kind, "key": key})
+    gone = tx.all(_REMOVE, {"channel_id": channel_id, "kind": kind, "key": key})
+    index_of(tx).remove(tx, [-row.id for row in gone])
 
 
 def remove_documents(tx: Tx, channel_id: int, kind: str | None = None, prefix: str = "") -> int:
     """Remove those whose key starts with `prefix`, of one kind or of all. Returns how many."""
-    return tx.run(delete(documents).where(*_matching(channel_id, kind, prefix)))
+    gone = tx.all(delete(documents).where(*_matching(channel_id, kind, prefix)).returning(_c.id))
+    index_of(tx).remove(tx, [-row.id for row in gone])
+    return len(gone)
 
 
 def document_keys(tx: Tx, channel_id: int, kind: str, prefix: str = "") -> list[str]:
     return [row.key for row in tx.all(select(_c.key).where(*_matching(channel_id, kind, prefix)))]
+
+
+def scrub(tx: Tx) -> None:
+    """Rewrite the word index without the hashes of removed text. It reads the whole index."""
+    index_of(tx).scrub(tx)
 
 
 def _matching(channel_id: int, kind: str | None, prefix: str) -> list[ColumnElement[bool]]:

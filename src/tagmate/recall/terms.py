@@ -6,8 +6,9 @@ import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, pairwise
+from typing import NamedTuple
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 from tagmate.recall.english import IRREGULAR, STOPWORDS
 
@@ -38,13 +39,31 @@ def stopword_terms(text: str) -> list[str]:
     return [code(word) for word in re.findall(r"\w+|[^\w\s!-~]", text.casefold())]
 
 
+class Name(NamedTuple):
+    """A word of a query, in case a speaker is called that."""
+
+    speaker: str  # The term that their messages hold. Not stemmed: "billing" is not Bill.
+    term: str  # The term of the same word in a text.
+    sure: bool  # Written as a name, so it says who spoke and not what about.
+
+
 @lru_cache(maxsize=1024)
 def speaker_terms(name: str) -> tuple[str, ...]:
-    return tuple(map(as_speaker, terms(name)))
+    return tuple(f"s{code(_folded(word))}" for word in _name_words(name))
 
 
-def as_speaker(term: str) -> str:
-    return f"s{term}"
+def possible_names(query: str) -> Iterator[Name]:
+    for position, word in enumerate(_name_words(query)):
+        folded = _folded(word)
+        # "Will" may be a person, but not in "Will it rain?" or "it will".
+        if folded not in STOPWORDS or (position and word.istitle()):
+            yield Name(f"s{code(folded)}", code(_stem(folded)), not word.islower())
+
+
+def _name_words(text: str) -> Iterator[str]:
+    for dense, joined in _PIECES.findall(_CLITICS.sub("", _unaccented(text))):
+        yield from map("".join, pairwise(dense))
+        yield from (word for word in _JOINTS.split(joined) if len(word) > 1)
 
 
 def code(word: str) -> str:
@@ -59,19 +78,27 @@ _known = lru_cache(maxsize=20_000)(_terms)
 
 
 def _words(chunk: str) -> Iterator[str]:
-    if not chunk.isascii():
-        chunk = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", chunk)))
-    for dense, joined in _PIECES.findall(_CLITICS.sub("", chunk)):
+    for dense, joined in _PIECES.findall(_CLITICS.sub("", _unaccented(chunk))):
         if dense:
             yield from map("".join, pairwise(dense))
             yield from _ALONE.findall(dense) if len(dense) > 1 else dense
             continue
         parts = [hump for part in _JOINTS.split(joined) for hump in _HUMPS.split(part)]
-        words = [part.casefold().translate(_STROKES) for part in parts]
+        words = list(map(_folded, parts))
         yield from (_stem(word) for word in words if word not in STOPWORDS)
         # Joined pairs make `auth/session.py` outrank prose about auth and sessions, and find it
         # inside a longer path. They also let ERR-4012 match err4012, and GitHub match github.
         yield from (_stem(first + second) for first, second in pairwise(words))
+
+
+def _unaccented(text: str) -> str:
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+
+
+def _folded(word: str) -> str:
+    return word.casefold().translate(_STROKES)
 
 
 def _stem(word: str) -> str:

@@ -5,10 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from tagmate.core.chat import Place
+from tagmate.core.checks import Check
 from tagmate.core.errors import ToolError
 from tagmate.recall import Hit
 from tagmate.recall.reading import excerpt, lines_by_id, surroundings
-from tagmate.runtime import wording
+from tagmate.runtime import embedders, wording
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.tool import PRIVATE, Output
@@ -65,3 +66,7 @@ def _document(hit: Hit, query: str) -> str:
 
 def register(registry: Registry) -> None:
     registry.tool(step="Searching the channel", read_only=True)(search_channel_history)
+
+    @registry.doctor
+    async def check() -> list[Check]:
+        return await embedders.check(registry.settings, registry.schemas)

@@ -15,12 +15,10 @@ _TRIGGERS = {
     "recall_message_changed AFTER UPDATE OF text, files, deleted, author_name, channel_id, thread,"
     " at ON messages": _UNINDEX + _QUEUE,
     "recall_message_removed AFTER DELETE ON messages": _UNINDEX,
-    "recall_document_removed AFTER DELETE ON recall_documents": """
-        DELETE FROM recall_entries WHERE origin = -old.id;""",
     "recall_entry_removed AFTER DELETE ON recall_entries": """
         DELETE FROM recall_words WHERE rowid = old.id;
         DELETE FROM recall_vectors WHERE entry_id = old.id;
-        UPDATE recall_channels SET removals = removals + 1 WHERE channel_id = old.channel_id;""",
+        UPDATE recall_shelves SET removals = removals + 1 WHERE id = old.shelf_id;""",
 }
 
 
@@ -43,27 +41,32 @@ def upgrade() -> None:
     op.create_table(
         "recall_entries",
         sa.Column("id", sa.Integer(), primary_key=True),
-        sa.Column("channel_id", sa.Integer(), nullable=False),
+        sa.Column("shelf_id", sa.Integer(), nullable=False),
         sa.Column("origin", sa.Integer(), nullable=False),
         sa.Column("traits", sa.LargeBinary(), nullable=False),
-        sa.Index("recall_entries_by_channel", "channel_id", "id"),
+        sa.Index("recall_entries_by_shelf", "shelf_id", "id"),
         sa.Index("recall_entries_by_origin", "origin", unique=True),
         sqlite_autoincrement=True,
     )
     op.create_table(
         "recall_vectors",
         sa.Column("entry_id", sa.Integer(), primary_key=True),
-        sa.Column("channel_id", sa.Integer(), nullable=False),
+        sa.Column("shelf_id", sa.Integer(), nullable=False),
         sa.Column("signs", sa.LargeBinary(), nullable=False),
         sa.Column("vector", sa.LargeBinary(), nullable=False),
-        sa.Index("recall_vectors_by_channel", "channel_id", "entry_id", "signs"),
+        sa.Index("recall_vectors_by_shelf", "shelf_id", "entry_id", "signs"),
     )
     op.create_table(
-        "recall_channels",
-        sa.Column("channel_id", sa.Integer(), primary_key=True),
+        "recall_shelves",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("channel_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("newest", sa.Integer(), nullable=False, server_default="0"),
         sa.Column("removals", sa.Integer(), nullable=False, server_default="0"),
         sa.Column("model", sa.Text(), nullable=False, server_default=""),
         sa.Column("embedded", sa.Integer(), nullable=False, server_default="0"),
+        sa.UniqueConstraint("channel_id", "kind"),
+        sqlite_autoincrement=True,
     )
     # It only has to say which entries hold a term: the ranking is the same for every database.
     op.execute(
