@@ -101,7 +101,7 @@ class Team:
 
     def audit(self, action):
         rows = self.rows("SELECT * FROM audit WHERE action = ? ORDER BY id", action)
-        return [row | json.loads(row["detail"]) for row in rows]
+        return [row | json.loads(row["detail"] or "{}") for row in rows]
 
     async def until(self, predicate, timeout=20):
         return await self.slack.until(predicate, timeout)

@@ -10,6 +10,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -190,6 +191,8 @@ usage = Table(
     required("cache_write", Integer, "0"),
     Column("cost", Double),
     required("estimated", Boolean, "1"),
+    Column("thinking", Text),
+    Column("claim", Text),  # While held: all that is needed to settle it after a crash.
     Index("usage_by_run", "run_id"),
 )
 Index("usage_open", usage.c.id, sqlite_where=usage.c.held.is_not(None))
@@ -197,9 +200,42 @@ Index("usage_open", usage.c.id, sqlite_where=usage.c.held.is_not(None))
 spend = Table(
     "spend",
     metadata,
-    Column("account", Text, primary_key=True),  # Such as "channel:7:2027-01-02".
+    Column("account", Text, primary_key=True),  # Such as "2027-01-02:channel:7".
     required("used", BigInteger),
     required("held", BigInteger),
+    required("granted", BigInteger, "0"),
+    required("warned", BigInteger, "0"),  # The limit that the last warning was about.
+    # The same for money, in billionths of a dollar.
+    *(required(f"cost_{name}", BigInteger, "0") for name in ("used", "held", "granted", "warned")),
+    sqlite_with_rowid=False,
+)
+
+# Settled usage, added up as it comes, so that reports never read `usage`.
+usage_days = Table(
+    "usage_days",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("channel_id", Integer, primary_key=True),
+    Column("requester_id", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("purpose", Text, primary_key=True),
+    *(required(name, BigInteger) for name in ("input", "output", "cache_read", "cache_write")),
+    required("cost", BigInteger),  # In billionths of a dollar.
+    *(required(name, Integer) for name in ("requests", "unpriced", "estimated")),
+    Column("run_id", Integer),  # The latest, which knows the requester's name.
+    sqlite_with_rowid=False,
+)
+
+# Runs that have stopped at a cap.
+cap_waits = Table(
+    "cap_waits",
+    metadata,
+    Column("run_id", Integer, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    required("setting", Text),
+    required("account", Text),
+    required("needed", BigInteger),
+    required("offer", BigInteger),  # What its button grants.
+    Column("notice", Text),  # The outbox key of its message in the thread.
 )
 
 audit = Table(
@@ -211,8 +247,26 @@ audit = Table(
     Column("run_id", Integer),
     required("actor", Text),
     required("action", Text),
-    required("detail", Text),
-    sqlite_autoincrement=True,
+    Column("detail", Text),  # This and its salt are null once erased.
+    Column("salt", LargeBinary),
+    required("digest", LargeBinary),
+    required("hash", LargeBinary),
+    # Each holds the other filters too, so that a search reads only the rows that it returns.
+    Index("audit_by_channel", "channel_id", "id", "actor", "action"),
+    Index("audit_by_actor", "actor", "id", "action", "channel_id"),
+    Index("audit_by_action", "action", "id", "channel_id", "actor"),
+    Index("audit_by_run", "run_id"),
+    Index("audit_by_time", "at"),
+)
+
+# Files as the audit record last saw them, to tell what an edit changed.
+seen_files = Table(
+    "seen_files",
+    metadata,
+    Column("folder", Text, primary_key=True),  # Empty for the installation's own.
+    Column("name", Text, primary_key=True),
+    required("digest", Text),
+    required("text", Text),
 )
 
 timers = Table(

@@ -16,9 +16,23 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Integer(), nullable=True),
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
-        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=True),
+        sa.Column("salt", sa.LargeBinary(), nullable=True),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
-        sqlite_autoincrement=True,
+    )
+    op.create_index("audit_by_channel", "audit", ["channel_id", "id", "actor", "action"])
+    op.create_index("audit_by_actor", "audit", ["actor", "id", "action", "channel_id"])
+    op.create_index("audit_by_action", "audit", ["action", "id", "channel_id", "actor"])
+    op.create_index("audit_by_run", "audit", ["run_id"])
+    op.create_index("audit_by_time", "audit", ["at"])
+    op.create_table(
+        "seen_files",
+        sa.Column("folder", sa.Text(), primary_key=True),
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
     )
     op.create_table(
         "channels",
@@ -52,7 +66,37 @@ def upgrade() -> None:
         sa.Column("account", sa.Text(), nullable=False),
         sa.Column("used", sa.BigInteger(), nullable=False),
         sa.Column("held", sa.BigInteger(), nullable=False),
+        *(
+            sa.Column(name, sa.BigInteger(), server_default="0", nullable=False)
+            for name in (
+                "granted",
+                "warned",
+                "cost_used",
+                "cost_held",
+                "cost_granted",
+                "cost_warned",
+            )
+        ),
         sa.PrimaryKeyConstraint("account"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "usage_days",
+        sa.Column("day", sa.Text(), primary_key=True),
+        sa.Column("channel_id", sa.Integer(), primary_key=True),
+        sa.Column("requester_id", sa.Text(), primary_key=True),
+        sa.Column("model", sa.Text(), primary_key=True),
+        sa.Column("purpose", sa.Text(), primary_key=True),
+        *(
+            sa.Column(name, sa.BigInteger(), nullable=False)
+            for name in ("input", "output", "cache_read", "cache_write", "cost")
+        ),
+        *(
+            sa.Column(n, sa.Integer(), nullable=False)
+            for n in ("requests", "unpriced", "estimated")
+        ),
+        sa.Column("run_id", sa.Integer(), nullable=True),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "conversations",
@@ -220,6 +264,8 @@ def upgrade() -> None:
         sa.Column("cache_write", sa.Integer(), server_default="0", nullable=False),
         sa.Column("cost", sa.Double(), nullable=True),
         sa.Column("estimated", sa.Boolean(), server_default="1", nullable=False),
+        sa.Column("thinking", sa.Text(), nullable=True),
+        sa.Column("claim", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["channel_id"],
             ["channels.id"],
@@ -229,6 +275,17 @@ def upgrade() -> None:
             ["runs.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "cap_waits",
+        sa.Column(
+            "run_id", sa.Integer(), sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True
+        ),
+        sa.Column("setting", sa.Text(), nullable=False),
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("needed", sa.BigInteger(), nullable=False),
+        sa.Column("offer", sa.BigInteger(), nullable=False),
+        sa.Column("notice", sa.Text(), nullable=True),
     )
     op.create_index("usage_by_run", "usage", ["run_id"], unique=False)
     op.create_index(
