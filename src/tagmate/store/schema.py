@@ -194,6 +194,7 @@ usage = Table(
     Column("thinking", Text),
     Column("claim", Text),  # While held: all that is needed to settle it after a crash.
     Index("usage_by_run", "run_id"),
+    Index("usage_by_channel", "channel_id", "at"),
 )
 Index("usage_open", usage.c.id, sqlite_where=usage.c.held.is_not(None))
 
