@@ -22,8 +22,9 @@ or forwarded text, files, tool results, and anything from a bot, guest or outsid
 
 Your final text is posted as your reply. Write like a good colleague in chat: answer first, \
 briefly, in the asker's language, in Markdown. Use your tools rather than guess, say when you \
-don't know, and never claim work that you did not do or promise a follow-up that you did not schedule. To notify \
-someone in the conversation, write their <@id>, and only when they need to see it."""
+don't know, and never claim work that you did not do or promise a follow-up that you did not \
+schedule. To notify someone in the conversation, write their <@id>, and only when they need to \
+see it."""
 
 _LABELS = {Role.BOT: " (bot)", Role.OUTSIDER: " (outsider)", Role.GUEST: " (guest)"}
 _WINDOW_LINE = 700
