@@ -122,7 +122,7 @@ async def replies(*homes: Path) -> list[tuple[float, float]]:
             for team, times in taken.items():
                 began, used = time.perf_counter(), _cpu(team.process.pid)
                 ts = await team.slack.mention(LARGE, ALICE, f"Question {n}")
-                while not team.slack.replies(LARGE, ts):
+                while not team.slack.replies(LARGE, ts):  # noqa: ASYNC110
                     await asyncio.sleep(0.001)
                 waited = (time.perf_counter() - began) * 1000
                 await asyncio.sleep(0.05)

@@ -17,9 +17,9 @@ meaning, so split long files. The rest is on `Search`, which is `services.search
     await search.rank(channel_id, "skill", text, limit=5)
     await search.finish(progress)  # For importers. Calls progress(stage, done, total).
 
-`find` and `rank` give `Hit`s, best first, and never wait for the embedder to load: while it is cold they go
-by words and `Hit.similarity` is None. `find` wakes it for the next search; `rank`, which is for the
-reply path, does not. For a threshold, use `Hit.coverage` and `Hit.similarity`.
+`find` and `rank` give `Hit`s, best first, and never wait for the embedder to load: while it is cold
+they go by words and `Hit.similarity` is None. `find` wakes it for the next search; `rank`, which is
+for the reply path, does not. For a threshold, use `Hit.coverage` and `Hit.similarity`.
 
 After erasing, `scrub(tx)` rewrites the word index, so that not even hashes of the words remain.
 """

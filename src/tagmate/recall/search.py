@@ -68,9 +68,9 @@ class Search:
         if MESSAGE in kinds:
             await self._indexer.catch_up(channel_id)
         vector = None
-        if embedder := await self._embedder(channel_id, await self._models(channel_id, kinds)):
-            if patient or embedder.wake():
-                vector = await _embed(embedder, query, None if patient else FIND_SECONDS)
+        embedder = await self._embedder(channel_id, await self._models(channel_id, kinds))
+        if embedder and (patient or embedder.wake()):
+            vector = await _embed(embedder, query, None if patient else FIND_SECONDS)
         async with self._large:
             asked = channel_id, query, kinds, limit, vector, embedder
             hits = await self._db.read(self._read, *asked, without, zone)
