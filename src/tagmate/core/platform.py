@@ -22,6 +22,7 @@ class Limits:
     per_minute: Mapping[Call, int] = field(default_factory=dict)  # "send" is per channel.
     # Without threads, a chain of replies is a conversation, and only a reply to us follows up.
     threads: bool = True
+    tables: bool = True  # If it shows none, delivery turns them into code blocks or lists.
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,7 @@ from tagmate.delivery.parcels import Address, Parcel, Upload
 from tagmate.delivery.progress import Progress
 from tagmate.delivery.sender import Sender
 from tagmate.delivery.split import split
+from tagmate.delivery.tables import without_tables
 from tagmate.store.channels import change_conversation, open_conversation
 from tagmate.store.database import Database, Tx
 from tagmate.store.messages import add_message, find_message, rewrite_message
@@ -71,7 +72,7 @@ class Outbox:
     ) -> None:
         """Promise a message, or change or withdraw it. Only `people` can be notified by it."""
         if isinstance(content, Post):
-            content = self.safe(content, people)
+            content = self.safe(address.place, content, people)
         tx.then(self._hand_over, parcels.put(tx, address, content))
 
     @contextlib.contextmanager
@@ -98,7 +99,9 @@ class Outbox:
         What they `asked` for by a click is shown openly on a platform with no private notes.
         """
         if self.can_whisper(place.channel):
-            self._tasks.start(self._note(place, self.safe(post), person_id, token), "whisper")
+            self._tasks.start(
+                self._note(place, self.safe(place, post), person_id, token), "whisper"
+            )
         elif asked:
             self.note(place, post)
 
@@ -107,9 +110,12 @@ class Outbox:
 
     def note(self, place: Place, post: Post) -> None:
         """Say something that leaves no trace in the store, and so is not sent again if lost."""
-        self._tasks.start(self._note(place, self.safe(post), None, ""), "note")
+        self._tasks.start(self._note(place, self.safe(place, post), None, ""), "note")
 
-    def safe(self, post: Post, people: Mapping[str, str] | None = None) -> Post:
+    def safe(self, place: Place, post: Post, people: Mapping[str, str] | None = None) -> Post:
+        platform = self._platforms.get(place.channel.platform)
+        if platform and not platform.limits.tables:  # First, since dropping markup joins words.
+            post = replace(post, text=without_tables(post.text))
         steps = tuple(replace(s, title=defuse(self._clean(s.title), {})) for s in post.steps)
         text, footer = defuse(self._clean(post.text), people or {}), self._clean(post.footer)
         return replace(post, text=text, steps=steps, footer=defuse(footer, {}))
@@ -161,9 +167,8 @@ class Outbox:
             text = settled(self._redact.withhold(text))
         if not (text or steps or progress.expected):
             return
-        post = self.safe(
-            Post(text, steps, buttons=(progress.stop,), state="working"), progress.people
-        )
+        post = Post(text, steps, buttons=(progress.stop,), state="working")
+        post = self.safe(desk.address.place, post, progress.people)
         if not desk.sender:
             standing = await self._db.write(parcels.claim, desk.address)
             desk.sender = self._sender(desk.address, standing)
@@ -212,7 +217,7 @@ class Outbox:
         except (PlatformError, OSError) as error:
             why = f"{error.strerror}." if isinstance(error, OSError) else error
             copy = f"A copy is in Tagmate's data folder, at `{upload.path}`."
-            return self.safe(Post(f"I couldn't upload `{upload.name}`. {why} {copy}"))
+            return self.safe(place, Post(f"I couldn't upload `{upload.name}`. {why} {copy}"))
         return None
 
     async def _react(self, platform: Reactions, channel: Channel, message: str, emoji: str) -> None:

@@ -73,7 +73,7 @@ def split(markdown: str, limit: int) -> list[str]:
 
 
 @cache
-def _parser() -> "MarkdownIt":
+def parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     return MarkdownIt().enable("table").disable(["inline", "reference", "html_block"])
@@ -90,7 +90,7 @@ def _blocks(window: str) -> list[_Block]:
             fence=token.markup,
             language="".join(token.info.split()[:1]),
         )
-        for token in _parser().parse(window)
+        for token in parser().parse(window)
         if token.map and token.type not in _STRUCTURE
     ]
 

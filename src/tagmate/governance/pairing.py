@@ -16,9 +16,7 @@ from tagmate.store.database import Row, Tx, upsert
 from tagmate.store.schema import channels, pairings
 
 CODE_SECONDS = 3600
-MOST_CODES = (
-    20  # For each platform. A code holds its place until it expires, so this is a rate too.
-)
+MOST_CODES = 20  # For each platform. Each holds its place for the hour, so it is a rate too.
 _LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # None is easily read as another.
 _BY_ID = re.compile(r"([a-z0-9_]{1,40}):([\w.:@-]{1,200})", re.IGNORECASE)
 

@@ -19,8 +19,7 @@ from tagmate.importers.fields import (
 )
 from tagmate.importers.storing import Found
 from tagmate.importers.stream import Damaged, JsonStream
-from tagmate.platforms.slack.parts import clean_name
-from tagmate.platforms.slack.shapes import Json, first, record, records, string
+from tagmate.platforms.shapes import Json, clean_name, first, record, records, string
 
 # The exporter makes up a text for these. Other notices have none, and new kinds may be speech.
 _NOTICE = re.compile(

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from tagmate.core.chat import Message
 from tagmate.importers.stream import Damaged
-from tagmate.platforms.slack.shapes import Json, string
+from tagmate.platforms.shapes import Json, string
 
 _NUMBER = re.compile(r"-?[0-9]{1,20}")
 _YEAR_3000 = 32_503_680_000

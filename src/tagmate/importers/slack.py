@@ -12,8 +12,8 @@ from tagmate.core.errors import TagmateError
 from tagmate.importers.archive import Archive
 from tagmate.importers.storing import Found
 from tagmate.importers.stream import Damaged, JsonStream
+from tagmate.platforms.shapes import Json, first, record, seconds, string
 from tagmate.platforms.slack import parts, reading
-from tagmate.platforms.slack.shapes import Json, first, record, seconds, string
 
 CHANNEL_ID = re.compile(r"[A-Z0-9][A-Za-z0-9_-]{0,79}")
 

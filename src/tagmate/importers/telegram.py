@@ -23,8 +23,7 @@ from tagmate.importers.fields import (
 from tagmate.importers.rows import EXPORTED
 from tagmate.importers.storing import Found
 from tagmate.importers.stream import Damaged, JsonStream
-from tagmate.platforms.slack.parts import clean_name
-from tagmate.platforms.slack.shapes import Json, first, record, records, string
+from tagmate.platforms.shapes import Json, clean_name, first, record, records, string
 
 MOST_DEPTH = 20
 

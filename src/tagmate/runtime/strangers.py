@@ -24,7 +24,7 @@ def channel_of(event: Event) -> Channel:
 
 class Doorkeeper:
     def __init__(self, services: Services, on_pairing: Callable[[], None]) -> None:
-        """`on_pairing` is called on first meeting a pairing, which another process may have made."""
+        """`on_pairing` is called on first meeting a pairing, which any process may have made."""
         self._services, self._on_pairing = services, on_pairing
         platforms = services.registry.platforms
         self._guarded = {name: p for name, p in platforms.items() if isinstance(p, Pairs)}

@@ -4,7 +4,8 @@ import pytest
 
 from tagmate.core.chat import MENTION, Deletion, Message, Role
 from tagmate.core.platform import Post
-from tagmate.platforms.slack import directory, reading
+from tagmate.platforms import cache
+from tagmate.platforms.slack import reading
 from tests.fakes.slack import (
     ALICE,
     BOB,
@@ -165,7 +166,7 @@ async def test_a_changed_role_counts_at_once(slack, heard):
 
 
 async def test_roles_expire_but_outlast_an_outage(slack, adapter, thread, monkeypatch):
-    monkeypatch.setattr(directory, "FRESH_SECONDS", -1)
+    monkeypatch.setattr(cache, "FRESH_SECONDS", -1)
     await adapter.person(thread.channel, ALICE)
     slack.people[ALICE]["is_restricted"] = True
     assert (await adapter.person(thread.channel, ALICE)).role is Role.GUEST

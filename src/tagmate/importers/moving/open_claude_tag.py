@@ -14,8 +14,8 @@ from tagmate.importers.moving import placing
 from tagmate.importers.report import Report
 from tagmate.importers.rows import EXPORTED
 from tagmate.importers.storing import open_channel, store_all
+from tagmate.platforms.shapes import clean_name, seconds, string
 from tagmate.platforms.slack import parts, reading
-from tagmate.platforms.slack.shapes import seconds, string
 from tagmate.runtime.services import Services
 
 _SAME = (
@@ -112,6 +112,6 @@ def _message(
     ours = role == "assistant"
     # It notes its replies under its own clock's time, which is not their id in Slack.
     key = EXPORTED + ts if ours else ts
-    author = Person(user, parts.clean_name(name) or user, Role.SELF if ours else Role.MEMBER)
+    author = Person(user, clean_name(name) or user, Role.SELF if ours else Role.MEMBER)
     place = Place(channel, parts.conversation(channel, key, thread_ts, agents=False))
     return Message(place, key, author, text if ours else reading.readable(text, {}), seconds(ts))

@@ -9,6 +9,7 @@ from yarl import URL
 from tagmate.core.chat import Channel, Event, File, Message, Person, Place
 from tagmate.core.errors import MessageGone, StreamEnded
 from tagmate.core.platform import Inbox, Limits, Page, Post, Step
+from tagmate.platforms.shapes import array, record, records, seconds
 from tagmate.platforms.slack import blocks, files
 from tagmate.platforms.slack.api import Api, Refused, check_status, transport
 from tagmate.platforms.slack.backlog import Backlog
@@ -18,7 +19,6 @@ from tagmate.platforms.slack.history import History
 from tagmate.platforms.slack.listener import Listener
 from tagmate.platforms.slack.parts import conversation
 from tagmate.platforms.slack.sessions import Sessions
-from tagmate.platforms.slack.shapes import array, record, records, seconds
 
 # How far our clock may be ahead of Slack's: generous for a key, tight for a message without one.
 KEY_SKEW = 300

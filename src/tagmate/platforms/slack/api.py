@@ -1,7 +1,6 @@
 """Calls to Slack's Web API, with failures turned into Tagmate's errors."""
 
 import asyncio
-import urllib.request
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,7 +21,8 @@ from tagmate.core.errors import (
     StreamEnded,
     Unclear,
 )
-from tagmate.platforms.slack.shapes import Json, record, records, string
+from tagmate.platforms.http import open_session
+from tagmate.platforms.shapes import Json, record, records, string
 
 BAD_TOKEN = frozenset(
     {
@@ -145,15 +145,7 @@ class Api:
 
     @cached_property
     def session(self) -> aiohttp.ClientSession:
-        # Read once: aiohttp's trust_env would look the proxy up in a thread for every request.
-        proxy = urllib.request.getproxies().get(self.url.scheme)
-        if proxy and urllib.request.proxy_bypass(self.url.host or ""):
-            proxy = None
-        return aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(total=30),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=proxy,
-        )
+        return open_session(self.url)
 
     @cached_property
     def _client(self) -> AsyncWebClient:

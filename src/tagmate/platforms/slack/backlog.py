@@ -12,10 +12,10 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from tagmate.core.chat import Channel
 from tagmate.core.errors import RateLimited
 from tagmate.core.platform import Page
+from tagmate.platforms.shapes import Json, records, seconds, string
 from tagmate.platforms.slack.api import Api, Refused, next_cursor
 from tagmate.platforms.slack.directory import Directory
 from tagmate.platforms.slack.events import Translator
-from tagmate.platforms.slack.shapes import Json, records, seconds, string
 
 PAGE = 200
 MINUTE = 60.0

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tagmate.core.chat import MENTION
 from tagmate.core.platform import Button, Post, Step
+from tagmate.platforms.shapes import Json, record, records
 from tagmate.platforms.slack.reading import escape
-from tagmate.platforms.slack.shapes import Json, record, records
 
 SUMMARY = 300
 SECTION = 3000

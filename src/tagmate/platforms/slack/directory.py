@@ -1,69 +1,12 @@
 """Who people are and what channels are, remembered for a few minutes."""
 
-import asyncio
-import time
-from collections.abc import Awaitable, Callable
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from tagmate.core.chat import Channel, Person, Role
-from tagmate.core.errors import RateLimited, Unclear
+from tagmate.platforms.cache import Cache
+from tagmate.platforms.shapes import Json, array, clean_name, record, string
 from tagmate.platforms.slack.api import Api, Identity, Refused
-from tagmate.platforms.slack.parts import clean_name, name_of
-from tagmate.platforms.slack.shapes import Json, array, record, string
-
-T = TypeVar("T")
-
-FRESH_SECONDS = 300
-RETRY_SECONDS = 15
-MOST_ENTRIES = 50_000
-
-
-class Cache(Generic[T]):
-    """One look-up at a time for each key. While Slack is unwell, the last answer stands."""
-
-    def __init__(self, fetch: Callable[[str], Awaitable[T]], fresh: float = 0) -> None:
-        self._fetch, self._fresh = fetch, fresh
-        self._entries: dict[str, tuple[float, T]] = {}
-        self._flights: dict[str, asyncio.Task[T]] = {}
-
-    async def get(self, key: str) -> T:
-        entry = self._entries.get(key)
-        if entry and entry[0] > time.monotonic():
-            return entry[1]
-        if key not in self._flights:
-            flight = self._flights[key] = asyncio.create_task(self._refresh(key))
-            # Every caller may have been cancelled by the time it fails.
-            flight.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(self._flights[key])
-
-    def put(self, key: str, value: T, seconds: float | None = None) -> None:
-        self._entries.pop(key, None)
-        self._entries[key] = (time.monotonic() + (seconds or self._fresh or FRESH_SECONDS), value)
-        if len(self._entries) > MOST_ENTRIES:
-            del self._entries[next(iter(self._entries))]
-
-    def forget(self, key: str) -> None:
-        self._entries.pop(key, None)
-        self._flights.pop(key, None)  # Its answer may predate the change.
-
-    def cancel(self) -> None:
-        for flight in self._flights.values():
-            flight.cancel()
-
-    async def _refresh(self, key: str) -> T:
-        seconds = None
-        try:
-            value = await self._fetch(key)
-        except (RateLimited, Unclear):
-            if key not in self._entries:
-                raise
-            value, seconds = self._entries[key][1], RETRY_SECONDS
-        finally:
-            if current := self._flights.get(key) is asyncio.current_task():
-                del self._flights[key]
-        if current:
-            self.put(key, value, seconds)
-        return value
+from tagmate.platforms.slack.parts import name_of
 
 
 def _role(user: Json, me: Identity) -> Role:

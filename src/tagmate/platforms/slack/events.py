@@ -20,6 +20,7 @@ from tagmate.core.chat import (
     Stop,
 )
 from tagmate.core.errors import PlatformError
+from tagmate.platforms.shapes import Json, first, record, records, seconds, string
 from tagmate.platforms.slack import reading
 from tagmate.platforms.slack.api import Api, Identity
 from tagmate.platforms.slack.directory import Directory
@@ -31,7 +32,6 @@ from tagmate.platforms.slack.parts import (
     file_from,
     shared_files,
 )
-from tagmate.platforms.slack.shapes import Json, first, record, records, seconds, string
 
 MOST_NAMES = 30  # Looked up for one message. Further mentions keep their ids.
 

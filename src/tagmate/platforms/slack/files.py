@@ -8,9 +8,9 @@ from yarl import URL
 
 from tagmate.core.chat import File, Place
 from tagmate.core.errors import PlatformError
+from tagmate.platforms.shapes import first, record
 from tagmate.platforms.slack import blocks
 from tagmate.platforms.slack.api import Api, check_status, transport
-from tagmate.platforms.slack.shapes import first, record
 
 MOST_REDIRECTS = 5
 _SLOW = aiohttp.ClientTimeout(total=600, sock_connect=30, sock_read=60)

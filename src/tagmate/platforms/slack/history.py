@@ -12,11 +12,11 @@ import structlog
 
 from tagmate.core.chat import Channel, Deletion, Event, Listing, Message, Place
 from tagmate.core.errors import PlatformError, RateLimited, Unclear
+from tagmate.platforms.shapes import Json, record, records, seconds, string
 from tagmate.platforms.slack.api import Api, Refused, next_cursor
 from tagmate.platforms.slack.directory import Directory, channel_from
 from tagmate.platforms.slack.events import Translator
 from tagmate.platforms.slack.parts import edited_at
-from tagmate.platforms.slack.shapes import Json, record, records, seconds, string
 
 log = structlog.get_logger()
 T = TypeVar("T")

@@ -16,11 +16,11 @@ import structlog
 from tagmate.core.chat import Place, Stop
 from tagmate.core.errors import ConfigError, PlatformError, RateLimited, Unclear
 from tagmate.core.platform import Inbox
+from tagmate.platforms.shapes import Json, record, string
 from tagmate.platforms.slack.api import BAD_TOKEN, Api, Identity, Refused, transport
 from tagmate.platforms.slack.events import Translator, channel_id
 from tagmate.platforms.slack.manifest import APP_TOKEN_FIX, BOT_TOKEN_FIX, SOCKET_MODE_FIX
 from tagmate.platforms.slack.parts import edited_at
-from tagmate.platforms.slack.shapes import Json, record, string
 
 log = structlog.get_logger()
 

@@ -1,18 +1,11 @@
 """What a Slack message says of itself, with no look-up: the same in events and in exports."""
 
-import re
-
 from tagmate.core.chat import Channel, File, Person, Role
+from tagmate.platforms.shapes import Json, clean_name, first, record, records, seconds, string
 from tagmate.platforms.slack import reading
-from tagmate.platforms.slack.shapes import Json, first, record, records, seconds, string
 
 MOST_FILES = 50
 SPOKEN = ("", "file_share", "thread_broadcast", "me_message", "bot_message")
-
-
-def clean_name(name: str) -> str:
-    """One line that can't break out of a mention."""
-    return " ".join(re.sub(r"[<>|]", " ", name[:200]).split())[:80]
 
 
 def conversation(channel: Channel, ts: str, thread_ts: str, agents: bool) -> str:

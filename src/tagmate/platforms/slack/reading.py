@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from tagmate.core.chat import MENTION
-from tagmate.platforms.slack.shapes import Json, array, first, record, records, string
+from tagmate.platforms.shapes import Json, array, first, record, records, string
 
 MOST_TEXT = 40_000  # Slack's own limit.
 MOST_QUOTED = 20_000

@@ -1,4 +1,4 @@
-"""Reading Slack's JSON, where any field may be absent, null or of another type."""
+"""Reading a platform's JSON, where any field may be absent, null or of another type."""
 
 import re
 from typing import Any
@@ -36,5 +36,10 @@ def first(source: Json, *keys: str) -> str:
 
 
 def seconds(ts: object) -> float:
-    """The time of a `ts`, or 0 if it is not one."""
+    """A time written in decimal seconds, or 0 if it is not one."""
     return float(ts) if isinstance(ts, str) and _TIMESTAMP.fullmatch(ts) else 0
+
+
+def clean_name(name: str) -> str:
+    """One line that can't break out of a mention."""
+    return " ".join(re.sub(r"[<>|]", " ", name[:200]).split())[:80]

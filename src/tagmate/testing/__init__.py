@@ -1,0 +1,1 @@
+"""What a platform's author needs to test it. Only `contract` imports pytest."""
