@@ -5,7 +5,9 @@ It needs pytest and pytest-asyncio, with `asyncio_mode = "auto"`.
 
 import pytest
 
-pytest.register_assert_rewrite(__name__)
+pytest.register_assert_rewrite(
+    *(f"{__name__}.{p}" for p in ("base", "controls", "recovery", "talk"))
+)
 
 from tagmate.testing.contract.controls import Controls  # noqa: E402
 from tagmate.testing.contract.recovery import Recovery  # noqa: E402
