@@ -37,8 +37,6 @@ async def test_help_lists_every_plugins_commands_with_no_model_call(team):
         assert f"`{usage}`" in text
     for typed in ("`roll`", "*Roll*!"):
         assert (await team.ask(typed)).text == "4"
-    assert "only when" in (await team.ask("Ambient status")).text
-    assert "no ambient mode" in (await team.ask("ambient on", ADMIN)).text
     assert not team.model.requests
     assert (await team.ask("help me debug this")).text == "Done."
 

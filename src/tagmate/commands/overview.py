@@ -9,7 +9,6 @@ from tagmate.commands.conversation import at_top_level
 from tagmate.commands.model import describe
 from tagmate.commands.spelling import code, phrase
 from tagmate.commands.tools import RULES, rules_here
-from tagmate.core.errors import TagmateError
 from tagmate.governance import approvals
 from tagmate.governance.meter import accounts
 from tagmate.runtime import wording
@@ -71,16 +70,7 @@ def _work_line(ctx: Context, run: Run, state: str) -> str:
     return f"- {what}: {state}" + (f", asked {minutes} min ago" if minutes > 0 else "")
 
 
-async def _ambient(ctx: Context, word: str = "") -> str:
-    """Left to the agent, "ambient on" could get a promise that nothing would keep."""
-    if word.lower() == "on":
-        raise TagmateError("This version has no ambient mode. I speak only when asked.")
-    return "Ambient mode is off. I speak only when asked."
-
-
 def register(registry: Registry) -> None:
     registry.command(phrase("help|commands"), "help", "Show this list")(_help)
     summary = "Show this channel's settings, work and tokens (also `status`)"
     registry.command(phrase("settings|status"), "settings", summary)(_settings)
-    ambient = phrase("ambient"), phrase("ambient", "(?P<word>on|off|status)")
-    registry.command("|".join(ambient), "", "")(_ambient)
