@@ -1,0 +1,57 @@
+"""`tagmate schedules`: a channel's schedules, as the operator."""
+
+from typing import Annotated
+
+import typer
+
+from tagmate.cli import common
+
+Number = Annotated[int, typer.Argument(help="The schedule's number, from `list`.")]
+HOME = common.HOME_CHANNEL
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="See and manage a channel's schedules.", no_args_is_help=True)
+    group.command("list")(list_schedules)
+    for command in (pause, resume, run, delete):
+        group.command()(command)
+    app.add_typer(group, name="schedules")
+
+
+def list_schedules(ctx: typer.Context, channel: common.ChannelOption = HOME) -> None:
+    """List the schedules: number, state, times, creator and instruction."""
+    from tagmate.proactive.schedules import changes, commands
+
+    found = common.in_channel(ctx, channel, changes.list_schedules)
+    for s in found:
+        fields = str(s.id), commands.state(s), commands.timing(s), s.creator_name, s.instruction
+        print(common.printable("\t".join(" ".join(field.split()) for field in fields)))
+    if not found:
+        common.say("No schedules.")
+
+
+def pause(ctx: typer.Context, number: Number, channel: common.ChannelOption = HOME) -> None:
+    """Pause a schedule."""
+    _do(ctx, channel, "pause", number)
+
+
+def resume(ctx: typer.Context, number: Number, channel: common.ChannelOption = HOME) -> None:
+    """Start a paused schedule again."""
+    _do(ctx, channel, "resume", number)
+
+
+def run(ctx: typer.Context, number: Number, channel: common.ChannelOption = HOME) -> None:
+    """Have the server run a schedule now, or as soon as it starts."""
+    _do(ctx, channel, "run", number)
+
+
+def delete(ctx: typer.Context, number: Number, channel: common.ChannelOption = HOME) -> None:
+    """Delete a schedule."""
+    _do(ctx, channel, "delete", number)
+
+
+def _do(ctx: typer.Context, channel: str, command: str, number: int) -> None:
+    from tagmate.proactive.schedules import commands
+
+    work = getattr(commands, command)
+    print(common.printable(common.in_channel(ctx, channel, lambda scope: work(scope, number))))

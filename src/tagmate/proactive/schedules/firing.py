@@ -1,0 +1,161 @@
+"""A schedule's life. Taking its timer, starting its run and setting the next are one transaction."""
+
+import secrets
+import time
+
+from sqlalchemy import select
+
+from tagmate.core.chat import Channel, Place
+from tagmate.core.errors import NotAllowed
+from tagmate.core.platform import Post
+from tagmate.delivery.parcels import Address
+from tagmate.governance import audit
+from tagmate.governance.access import closed_because
+from tagmate.proactive import cron, standing
+from tagmate.proactive.schedules import rows
+from tagmate.proactive.schedules.rows import Schedule, schedules
+from tagmate.runtime import endings
+from tagmate.runtime.context import Context
+from tagmate.runtime.hearing import Ended
+from tagmate.runtime.services import Services
+from tagmate.store.channels import change_conversation, load_channel, open_conversation
+from tagmate.store.database import Tx
+from tagmate.store.messages import thread_lines
+from tagmate.store.runs import BESIDE, Run, add_run, find_runs
+from tagmate.store.schema import messages, runs
+from tagmate.store.timers import Timer, cancel_timer
+
+KIND = "scheduled_task"
+MAX_FAILURES = 3
+_THREAD_LINES = 20  # A year of daily posts must not make each run dearer than the last.
+_LATE = 600
+
+_CUE = """\
+Scheduled task {number}, which <@{creator}> set, {due}. Do it now: the messages above are only \
+background. Your final text is posted here; a reminder should tag whoever it is for. Call \
+stay_silent only if the task says to speak under some condition, and that is not met. The task:
+{instruction}"""
+
+
+def ring(tx: Tx, services: Services, timer: Timer) -> None:
+    if not (schedule := rows.by_id(tx, int(timer.key))):
+        return
+    now = time.time()
+    if schedule.cron:  # From now, so that downtime is made up for once.
+        rows.arm(tx, schedule, cron.next_slot(schedule.cron, schedule.tzinfo, max(now, timer.at)))
+    late = f"was due {cron.time_in_words(timer.at, schedule.tzinfo)} and is late"
+    _start(tx, services, schedule, late if now - timer.at > _LATE else "is due", timer.at)
+
+
+def ring_now(tx: Tx, services: Services, timer: Timer) -> None:
+    if (schedule := rows.by_id(tx, int(timer.key))) and not schedule.run_id:
+        if not schedule.cron:
+            cancel_timer(tx, rows.SLOT, schedule.channel_id, timer.key)
+            rows.change(tx, schedule, slot=timer.at)
+        _start(tx, services, schedule, "is to run now")
+
+
+def _start(
+    tx: Tx, services: Services, schedule: Schedule, due: str, slot: float | None = None
+) -> None:
+    channel_id, thread = schedule.channel_id, schedule.thread
+    if closed_because(services.settings, load_channel(tx, channel_id)):
+        return _pause(tx, schedule, "I was not in this channel when it was due.", untold=True)
+    if schedule.run_id:  # One at a time: a run that waits for approval must not pile up others.
+        return rows.change(tx, schedule, owed=bool(schedule.cron))
+    lane = open_conversation(tx, channel_id, thread, f"{BESIDE}{secrets.token_hex(8)}")
+    if earlier := thread_lines(tx, channel_id, thread, limit=_THREAD_LINES):
+        change_conversation(tx, lane, floor=earlier[0].at)
+    about = {"number": schedule.id, "creator": schedule.creator_id, "due": due}
+    cue = _CUE.format(instruction=schedule.instruction, **about)
+    marks = schedule.marks.split()
+    run_id = add_run(tx, channel_id, lane, KIND, schedule.creator, instruction=cue, marks=marks)
+    rows.change(tx, schedule, run_id=run_id, owed=False)
+    detail = {"schedule": schedule.id, "slot": slot}
+    audit.record(tx, "schedule_fired", schedule.creator_id, channel_id, run_id, **detail)
+    return tx.then(services.engine.wake, channel_id, lane)
+
+
+async def admit(ctx: Context) -> None:
+    def give_up(tx: Tx, why: str) -> None:
+        if schedule := rows.of_run(tx, ctx.run.id):
+            _pause(tx, schedule, why)
+            _tell_paused(tx, ctx.services, schedule, why)
+            rows.change(tx, schedule, run_id=None)
+        endings.fail(tx, ctx.services, ctx.run, why)
+
+    try:
+        await standing.recheck(ctx)
+    except NotAllowed as error:
+        await ctx.db.write(give_up, str(error))
+        raise Ended from None
+
+
+def after_run(tx: Tx, services: Services, run: Run) -> None:
+    if run.kind != KIND or not (schedule := rows.of_run(tx, run.id)):
+        return
+    failures = schedule.failures + 1 if run.state == "failed" else 0
+    rows.change(tx, schedule, run_id=None, failures=failures)
+    if failures and _give_up(tx, services, schedule, failures, run.result or ""):
+        return
+    if not schedule.cron:
+        rows.remove(tx, schedule)
+    elif schedule.owed and run.state != "stopped" and (fresh := rows.by_id(tx, schedule.id)):
+        _start(tx, services, fresh, "came due during its last run")
+
+
+def _give_up(tx: Tx, services: Services, schedule: Schedule, failures: int, cause: str) -> bool:
+    """Say what a failure means for the schedule. True if it is now paused."""
+    if schedule.cron and failures < MAX_FAILURES:
+        if failures == 1:
+            _tell(tx, services, schedule, f"Schedule {schedule.id} failed this time. {cause}")
+        return False
+    why = f"It failed{f' {failures} times running' * (failures > 1)}. {cause}"
+    untold = bool(closed_because(services.settings, load_channel(tx, schedule.channel_id)))
+    _pause(tx, schedule, why, untold=untold)
+    if not untold:
+        _tell_paused(tx, services, schedule, why)
+    return True
+
+
+def erase(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
+    """An edit leaves a schedule alone. A deletion takes it along."""
+    deleted = (messages.c.id == rows.sources.c.message_id) & messages.c.deleted
+    asked = select(rows.sources.c.schedule_id).where(deleted, messages.c.id == message_id)
+    for (number,) in tx.all(asked):
+        if schedule := rows.by_id(tx, number):
+            rows.remove(tx, schedule)
+            stop_run(tx, services, schedule)
+            audit.record(tx, "schedule_delete", "tagmate", channel_id, schedule=number)
+            text = f"I removed schedule {number}, as the message that asked for it was deleted."
+            _tell(tx, services, schedule, text)
+
+
+async def on_join(services: Services, channel_id: int, channel: Channel) -> None:
+    def tell(tx: Tx) -> None:
+        for schedule in rows.find(tx, channel_id, schedules.c.untold):
+            rows.change(tx, schedule, untold=False)
+            _tell_paused(tx, services, schedule, schedule.paused)
+
+    await services.db.write(tell)
+
+
+def stop_run(tx: Tx, services: Services, schedule: Schedule) -> None:
+    if schedule.run_id:
+        endings.stop(tx, services, find_runs(tx, runs.c.id == schedule.run_id), None)
+
+
+def _pause(tx: Tx, schedule: Schedule, why: str, *, untold: bool = False) -> None:
+    rows.pause(tx, schedule, why, untold=untold)
+    audit.record(tx, "schedule_pause", "tagmate", schedule.channel_id, schedule=schedule.id)
+
+
+def _tell_paused(tx: Tx, services: Services, schedule: Schedule, why: str) -> None:
+    again = f"`schedules resume {schedule.id}` starts it again."
+    _tell(tx, services, schedule, f"I paused schedule {schedule.id}. {why} {again}")
+
+
+def _tell(tx: Tx, services: Services, schedule: Schedule, text: str) -> None:
+    place = Place(load_channel(tx, schedule.channel_id), schedule.thread)
+    address = Address(secrets.token_hex(8), schedule.channel_id, place)
+    services.outbox.put(tx, address, Post(f"⚠️ {text}"))
