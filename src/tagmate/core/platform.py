@@ -7,6 +7,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from tagmate.core.chat import Channel, Event, File, Message, Person, Place
 from tagmate.core.checks import Check
+from tagmate.core.http import Route
 
 Call = Literal["send", "edit", "react", "stream_start", "stream_append"]
 
@@ -156,6 +157,17 @@ class Pairs(Protocol):
     """Anyone can reach the bot here, so a chat counts only once the operator has paired it."""
 
     def unit(self, channel: Channel) -> Unit: ...
+
+
+@runtime_checkable
+class Hosted(Protocol):
+    """Its events arrive as requests to the public listener."""
+
+    @property
+    def routes(self) -> Sequence[Route]: ...
+
+    def reachable(self) -> None:
+        """The listener's port is open."""
 
 
 @runtime_checkable

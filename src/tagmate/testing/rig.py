@@ -17,6 +17,7 @@ from tagmate.platforms.local.names import shell_user
 from tagmate.store.database import Database
 from tagmate.testing.driver import Driver, Seen, Who
 from tagmate.testing.model import Model
+from tagmate.web import public
 
 T = TypeVar("T")
 
@@ -49,6 +50,7 @@ class Rig:
     async def start(self, plugins: Iterable[Plugin] = (), **env: str) -> App:
         serving = running(load_settings(environ=self.env | env), serving=True, plugins=plugins)
         app = await self._stack.enter_async_context(serving)
+        await self._stack.enter_async_context(public.listening(app))
         platform: Any = app.services.registry.platforms[self.driver.name]
         platform.limits = replace(platform.limits, **QUICK)
         await self.until(lambda: self.driver.connected)

@@ -10,12 +10,13 @@ import structlog
 
 from tagmate.app import App
 from tagmate.core.http import Route
+from tagmate.core.platform import Hosted
 from tagmate.core.tasks import Tasks
 
 log = structlog.get_logger()
 
 LOOK_EVERY = 30
-_CHAT_FIRST = 5  # Seconds. A platform that is reached over HTTP may connect only after this.
+_CHAT_FIRST = 5  # Seconds. Loading the HTTP server would slow the platforms' connecting.
 
 
 @contextlib.asynccontextmanager
@@ -29,10 +30,12 @@ async def listening(app: App) -> AsyncIterator[None]:
 
 
 async def _listen(app: App) -> None:
-    settings, routes = app.services.settings, list(app.services.registry.routes.values())
+    settings, registry = app.services.settings, app.services.registry
+    hosted = [p for p in registry.platforms.values() if isinstance(p, Hosted) and p.routes]
+    routes = [*(route for p in hosted for route in p.routes), *registry.routes.values()]
     host, port = settings.tagmate_public_host, settings.tagmate_public_port
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(app.connected(), _CHAT_FIRST)
+        await asyncio.wait_for(app.connected(), 0 if hosted else _CHAT_FIRST)
     while True:
         if await asyncio.to_thread(_needed, routes):
             serving = await asyncio.to_thread(importlib.import_module, "tagmate.web.serving")
@@ -44,6 +47,8 @@ async def _listen(app: App) -> None:
                 log.error(f"can't listen on {host}:{port}", cause=error.strerror, fix=fix)
             else:
                 log.info("listening", host=host, port=listener.getsockname()[1])
+                for platform in hosted:
+                    platform.reachable()
                 with listener:
                     await serving.serve(serving.application(routes), listener)
         await asyncio.sleep(LOOK_EVERY)

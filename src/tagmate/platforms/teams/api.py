@@ -1,0 +1,174 @@
+"""Calls to the Bot Connector and Graph, with failures turned into Tagmate's errors."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import aiohttp
+import jwt
+import orjson
+from yarl import URL
+
+from tagmate.core.errors import BadMarkup, MessageGone, PlatformError, RateLimited, Unclear
+from tagmate.platforms.http import open_session
+from tagmate.platforms.shapes import Json, array, first, record, records, string
+from tagmate.platforms.teams.settings import SECRET_FIX, Settings, parse_url, same_origin
+
+CONNECTOR = "https://api.botframework.com/.default"
+GRAPH = "https://graph.microsoft.com/.default"
+SLOW = 600
+QUICK = 4  # Seconds, for look-ups that an incoming message waits on.
+
+
+class Refused(PlatformError):
+    def __init__(self, action: str, status: int, code: str = "") -> None:
+        super().__init__(f"Teams refused {action} (HTTP {status}{f', {code}' if code else ''}).")
+        self.status, self.code = status, code
+
+
+class BadSecret(PlatformError):
+    """Entra would not sign the bot in."""
+
+
+@contextmanager
+def transport(action: str) -> Iterator[None]:
+    """Report network failures as `Unclear`, without their text, which may hold a secret URL."""
+    try:
+        yield
+    except (aiohttp.ClientError, OSError) as error:
+        raise Unclear(f"Teams did not answer {action} ({type(error).__name__}).") from None
+
+
+def check(action: str, response: aiohttp.ClientResponse, answer: Json) -> None:
+    status = response.status
+    if status in (412, 429):  # 412: two changes to one conversation met, and this one lost.
+        wait = response.headers.get("Retry-After", "")
+        raise RateLimited(float(wait) if wait.replace(".", "", 1).isdecimal() else 2)
+    if status >= 500 or status == 408:
+        raise Unclear(f"Teams failed on {action} (HTTP {status}).")
+    if status >= 300:
+        code = string(record(answer.get("error")).get("code")) or string(answer.get("error"))
+        raise Refused(action, status, code[:80])
+
+
+@contextmanager
+def writing(*, existing: bool = False) -> Iterator[None]:
+    """The kinds of refusal that delivery can do something about."""
+    try:
+        yield
+    except Refused as error:
+        if existing and error.status == 404:
+            raise MessageGone(str(error)) from None
+        if error.status in (400, 413):
+            raise BadMarkup(str(error)) from None
+        raise
+
+
+class Api:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._tokens: dict[str, tuple[float, str]] = {}
+        self._signing_in = {CONNECTOR: asyncio.Lock(), GRAPH: asyncio.Lock()}
+        self._granted: frozenset[str] = frozenset()
+
+    @cached_property
+    def session(self) -> aiohttp.ClientSession:
+        # The Playground is on this machine, so no proxy applies.
+        return open_session(URL() if self.settings.playground else self.settings.token_url)
+
+    async def request(
+        self, action: str, method: str, url: URL, seconds: float = 30, **args: Any
+    ) -> Json:
+        """No redirect is followed, so that a token stays where it was sent."""
+        timeout = aiohttp.ClientTimeout(total=seconds)
+        with transport(action):
+            async with self.session.request(
+                method, url, allow_redirects=False, timeout=timeout, **args
+            ) as response:
+                body = await response.read()
+        answer: Json = {}
+        with suppress(ValueError):
+            answer = record(orjson.loads(body))
+        check(action, response, answer)
+        return answer
+
+    async def authorization(self, scope: str) -> dict[str, str]:
+        if self.settings.playground:
+            return {}
+        async with self._signing_in[scope]:
+            if self._tokens.get(scope, (0, ""))[0] <= time.time():
+                await self._sign_in(scope)
+            return {"Authorization": f"Bearer {self._tokens[scope][1]}"}
+
+    async def _sign_in(self, scope: str) -> None:
+        form = {"grant_type": "client_credentials", "scope": scope}
+        form |= {"client_id": self.settings.app_id, "client_secret": self.settings.secret}
+        try:
+            answer = await self.request("signing in", "POST", self.settings.token_url, data=form)
+        except Refused as error:
+            if not error.code:  # Not Entra's own refusal, but a proxy's or a portal's.
+                raise Unclear(str(error)) from None
+            raise BadSecret(f"Entra refused the bot ({error.code}). {SECRET_FIX}") from None
+        token, life = string(answer.get("access_token")), answer.get("expires_in")
+        if not token or not isinstance(life, int):
+            raise Unclear("Entra's answer could not be read.")
+        self._tokens[scope] = time.time() + max(life - 300, life / 2), token
+        if scope == GRAPH:
+            with suppress(jwt.PyJWTError):
+                claims = jwt.decode(token, options={"verify_signature": False})
+                self._granted = frozenset(map(string, array(claims.get("roles"))))
+
+    async def file_access(self) -> str:
+        """How far an administrator has let the bot into SharePoint: "", "read" or "write"."""
+        await self.authorization(GRAPH)
+        if self._granted & {"Files.ReadWrite.All", "Sites.ReadWrite.All"}:
+            return "write"
+        return "read" if self._granted & {"Files.Read.All", "Sites.Read.All"} else ""
+
+    async def _signed(
+        self, scope: str, action: str, method: str, url: URL, body: Json | bytes | None, wait: float
+    ) -> Json:
+        kind = "application/octet-stream" if isinstance(body, bytes) else "application/json"
+        data = orjson.dumps(body) if isinstance(body, dict) else body
+
+        async def attempt() -> Json:
+            headers = {"Content-Type": kind} | await self.authorization(scope)
+            return await self.request(action, method, url, wait, data=data, headers=headers)
+
+        try:
+            return await attempt()
+        except Refused as error:
+            if error.status != 401:
+                raise
+        self._tokens.pop(scope, None)
+        return await attempt()
+
+    async def connector(
+        self, action: str, method: str, url: URL, body: Json | None = None, seconds: float = 30
+    ) -> Json:
+        if not self.settings.is_connector(url):
+            raise PlatformError(f"{url.host} is not an address of Teams.")
+        return await self._signed(CONNECTOR, action, method, url, body, seconds)
+
+    async def graph(
+        self, action: str, url: URL, content: bytes | None = None, seconds: float = 30
+    ) -> Json:
+        """Read something or, with `content`, write it."""
+        if self.settings.playground or not same_origin(url, self.settings.graph_url):
+            raise Refused(action, 403, "NotGraph")
+        method = "GET" if content is None else "PUT"
+        return await self._signed(GRAPH, action, method, url, content, seconds)
+
+    async def graph_items(self, action: str, url: URL, seconds: float = 30) -> AsyncIterator[Json]:
+        while url:
+            page = await self.graph(action, url, seconds=seconds)
+            for item in records(page.get("value")):
+                yield item
+            url = parse_url(first(page, "@odata.nextLink"))
+
+    async def close(self) -> None:
+        if "session" in vars(self):
+            await self.session.close()

@@ -1,0 +1,176 @@
+"""Posts as activities.
+
+A post is text or, with buttons or steps, one Adaptive Card. Teams splits an activity that has
+both into two messages, and then refuses to update it.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from html import escape
+from typing import Any
+
+import orjson
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from tagmate.core.chat import MENTION
+from tagmate.core.platform import Button, Post
+from tagmate.platforms.shapes import Json
+
+MOST_BYTES = 80_000  # Of the activity as UTF-16.
+MOST_STEPS = 12
+CARD = "application/vnd.microsoft.card.adaptive"
+
+_MARKS = {"running": "…", "done": "✓", "failed": "✗"}
+_STYLES = {"plain": "default", "primary": "positive", "danger": "destructive"}
+_INVISIBLE = "\u2061\u2062\u2063\u2064"
+_SPECIAL = re.compile(rf"{MENTION.pattern}|(https?://[^\s<>\"]*[^\s<>\".,;:!?')\]])")
+
+Accounts = Mapping[str, Json]  # The roster's entries of those who are mentioned.
+
+
+def mark(key: str) -> str:
+    """A message has no field for a key, so it carries 40 bits of it in invisible characters."""
+    number = int.from_bytes(hashlib.sha256(key.encode()).digest()[:5])
+    return "".join(_INVISIBLE[number >> shift & 3] for shift in range(0, 40, 2))
+
+
+def unmarked(text: str) -> str:
+    return re.sub(f"[{_INVISIBLE}]", "", text)
+
+
+def activity(post: Post, key: str, people: Accounts, data: Json | None = None) -> Json:
+    """`data` comes back with a click on any of its buttons."""
+    for plain in (post.plain, True):
+        names = _Names(people)
+        if post.buttons or post.steps or not post.text.strip():
+            made = _card(post, mark(key), names, plain, data or {})
+        else:
+            made = _text(post, mark(key), names, plain)
+        # Markup can multiply a text's size; plain text of the same length always fits.
+        if len(orjson.dumps(made).decode().encode("utf-16-le")) <= MOST_BYTES:
+            break
+    return {"type": "message"} | made
+
+
+class _Names:
+    """Writes mentions, and collects the entities without which they notify nobody."""
+
+    def __init__(self, people: Accounts) -> None:
+        self._people = people
+        self.entities: dict[str, Json] = {}
+
+    def plain(self, text: str) -> str:
+        return MENTION.sub(lambda found: f"@{self._name(found)}", text)
+
+    def at(self, found: re.Match[str]) -> str:
+        name = escape(self._name(found), quote=False)
+        if not (account := self._people.get(found[1])):
+            return f"@{name}"
+        mentioned = {"id": account["id"], "name": account["name"]}
+        tag = f"<at>{name}</at>"
+        self.entities[found[1]] = {"type": "mention", "text": tag, "mentioned": mentioned}
+        return tag
+
+    def _name(self, found: re.Match[str]) -> str:
+        return str(self._people.get(found[1], {}).get("name") or found[2] or found[1])
+
+
+def _text(post: Post, key: str, names: _Names, plain: bool) -> Json:
+    if plain:
+        text = "\n\n".join(filter(None, (names.plain(post.text), post.footer)))
+        return {"textFormat": "plain", "text": text + key}
+    html = _parser().render(post.text, {"names": names}).strip()
+    html += f"<p><i>{escape(post.footer)}</i></p>" if post.footer.strip() else ""
+    html = f"{html[:-4]}{key}</p>" if html.endswith("</p>") else html + key
+    return {"textFormat": "xml", "text": html, "entities": list(names.entities.values())}
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
+    parser.enable("strikethrough")
+    rules = {"text": _words, "image": _image, "fence": _code, "code_block": _code}
+    for name, rule in (rules | {"softbreak": _break, "hardbreak": _break}).items():
+        parser.add_render_rule(name, rule)
+    return parser
+
+
+def _words(_: object, tokens: Sequence[Token], at: int, __: object, env: Any) -> str:
+    text, parts, end = tokens[at].content, [], 0
+    linked = at and tokens[at - 1].type == "link_open"
+    for found in _SPECIAL.finditer(text):
+        url = escape(found[3] or "")
+        made = (url if linked else f'<a href="{url}">{url}</a>') if url else env["names"].at(found)
+        parts += [escape(text[end : found.start()], quote=False), made]
+        end = found.end()
+    return "".join(parts) + escape(text[end:], quote=False)
+
+
+def _image(_: object, tokens: Sequence[Token], at: int, *__: object) -> str:
+    url = escape(str(tokens[at].attrs["src"]))
+    return f'<a href="{url}">{escape(tokens[at].content) or url}</a>'
+
+
+def _code(_: object, tokens: Sequence[Token], at: int, *__: object) -> str:
+    return f"<pre>{escape(tokens[at].content.rstrip(), quote=False)}</pre>"
+
+
+def _break(*_: object) -> str:
+    return "<br>"
+
+
+def _card(post: Post, key: str, names: _Names, plain: bool, data: Json) -> Json:
+    steps = [f"{_MARKS[step.status]} {step.title[:150]}" for step in post.steps[-MOST_STEPS:]]
+    body = [_literal(step, isSubtle=True, size="Small") | {"spacing": "None"} for step in steps]
+    if post.text.strip():
+        body += [_literal(names.plain(post.text))] if plain else _blocks(post.text, names)
+    if post.footer.strip():
+        body.append(_literal(post.footer, isSubtle=True, size="Small"))
+    body = body or [_literal("Working…" if post.state == "working" else "…", isSubtle=True)]
+    card = {
+        "type": "AdaptiveCard",
+        "version": "1.5",
+        "body": [body[0] | {"id": key}, *body[1:]],
+        "actions": [_button(button, data) for button in post.buttons],
+        "msteams": {"width": "Full", "entities": list(names.entities.values())},
+    }
+    summary = " ".join(names.plain(post.text[:300]).split()) or "Working…"
+    return {"summary": summary, "attachments": [{"contentType": CARD, "content": card}]}
+
+
+def _literal(text: str, **style: object) -> Json:
+    """A run of text is shown as it is, where a TextBlock is read as Markdown."""
+    return {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text, **style}]}
+
+
+def _blocks(markdown: str, names: _Names) -> list[Json]:
+    """A TextBlock knows emphasis, links and lists, but no code and no headings."""
+    lines, blocks = re.split(r"\r\n?|\n", markdown), []
+    tokens = _parser().parse(markdown)
+    for at, token in enumerate(tokens):
+        if token.level or not token.map:
+            continue
+        if token.type in ("fence", "code_block"):
+            code = names.plain(token.content.rstrip()).replace("  ", "\xa0\xa0")
+            blocks.append(_literal(code or " ", fontType="Monospace"))
+            continue
+        heading = token.type == "heading_open"
+        text = tokens[at + 1].content if heading else "\n".join(lines[slice(*token.map)])
+        # Only a mention of ours may be a tag, and braces would call a card's functions.
+        parts = re.sub(r"<(?=/?[A-Za-z])|\{(?=\{)|!(?=\[)", "\\g<0>\u200b", text.strip())
+        block = {"type": "TextBlock", "text": MENTION.sub(names.at, parts), "wrap": True}
+        blocks.append(block | ({"weight": "Bolder"} if heading else {}))
+    return blocks
+
+
+def _button(button: Button, data: Json) -> Json:
+    return {
+        "type": "Action.Submit",
+        "title": button.label,
+        "style": _STYLES[button.style],
+        "data": {"action": button.action, "value": button.value} | data,
+        "msTeams": {"feedback": {"hide": True}},
+    }
