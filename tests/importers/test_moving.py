@@ -2,6 +2,7 @@ import contextlib
 import json
 import sqlite3
 import tomllib
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -59,6 +60,25 @@ async def test_open_claude_tag_works_on_and_own_files_stay(team, bring, folder):
     assert all(word in team.prompt for word in ("pirate", "HERON", "Tuesdays"))
 
 
+async def test_facts_can_be_found_as_soon_as_an_import_ends(team, bring, folder):
+    team.write(GENERAL, "MEMORY.md", "- Deploys are on Tuesdays\r\n")
+    assert not (await bring("slack", folder(slack(said(1, "Hello"))))).problems
+    await bring("open-tag", folder({"data/memory.json": {"discord:500": ["Payday is the 25th"]}}))
+    indexed = team.rows("SELECT text FROM recall_documents WHERE kind = 'fact' ORDER BY id")
+    assert [row["text"] for row in indexed] == ["Deploys are on Tuesdays", "Payday is the 25th"]
+
+    team.write(GENERAL, "memory.md", "- Another")
+    [problem] = (await bring("slack", folder(slack(said(2, "Again"))))).problems
+    assert "MEMORY.md twice" in problem
+
+
+async def test_without_the_embedding_model_an_import_says_so_and_succeeds(bring, folder):
+    export = folder(slack(said(1, "Hello")))
+    report = await bring("slack", export, TAGMATE_EMBEDDINGS=str(export))
+    assert (report.added, report.problems) == (1, [])
+    assert "Search goes by words" in "".join(report.notes)
+
+
 @pytest.mark.parametrize("order", [1, -1])
 async def test_its_replies_are_not_doubled_by_a_slack_export(bring, folder, stored, order):
     reply = said(9, "It is HERON", bot_id="B1", thread_ts=ts(1))
@@ -92,14 +112,16 @@ async def test_open_tag(team, bring, folder, fresh):
         "toolDeny": ["recall_context", "fetch_url", "mcp__Git Hub__merge"],
         "mcpAllow": ["Git Hub"],
     }
-    task = {"id": "1", "sessionId": CHAT, "runAt": "2030-01-01T09:00:00Z", "instruction": "Nudge"}
+    due = datetime.now(UTC).replace(microsecond=0) + timedelta(days=2)
+    task = {"id": "1", "sessionId": CHAT, "runAt": due.isoformat(), "instruction": "Nudge"}
+    overdue = task | {"runAt": "2020-01-01T09:00:00.000Z", "instruction": "Old"}
     files = {
         ".env": f"OLLAMA_API_KEY=k1\nOLLAMA_BASE_URL=https://ollama.com/v1\n"
         f"OPEN_TAG_ADMINS=telegram:42\nOPEN_TAG_MCP_SERVERS='{escaped}'",
         "data/channel-policy.json": {CHAT: policy, "telegram:../../x": policy},
         "data/channel-config.json": {CHAT: {"ambient": True}},
         "data/memory.json": {"discord:500": ["Two\nlines", "Another"]},
-        "data/schedules.json": [task],
+        "data/schedules.json": [task, overdue],
     }
     root = folder(files)
     report = await bring("open-tag", root)
@@ -129,6 +151,9 @@ async def test_open_tag(team, bring, folder, fresh):
     before = fresh()
     again = await bring("open-tag", root / "data")
     assert (again.files, again.problems, fresh()) == (0, [], before)
+    scheduled = "SELECT instruction, at FROM schedules JOIN timers ON key = id AND job = 'schedule'"
+    assert team.rows(scheduled) == [{"instruction": "Nudge", "at": due.timestamp()}]
+    assert any("Not scheduled" in note and "has passed" in note for note in again.notes)
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,18 @@ _ZONE = re.compile(
 def when(delay_seconds: float | None, at: str, zone: tzinfo) -> float:
     """The time that a tool call gives in either way. It must lie ahead."""
     now = time.time()
-    moment = parse(at, zone, now) if at else now + (delay_seconds or 0)
+    if at:
+        return ahead(parse(at, zone, now), zone, _JUST_NOW)
+    if (delay_seconds or 0) < 0:
+        raise TagmateError("A delay can't be negative.")
+    return ahead(now + (delay_seconds or 0), zone, _JUST_NOW)
+
+
+def ahead(moment: float, zone: tzinfo, slack: float = 0) -> float:
+    now = time.time()
     if not moment < now + MAX_AHEAD:
         raise TagmateError("That is more than five years away.")
-    if moment < now - _JUST_NOW * bool(at):
+    if moment < now - slack:
         then, today = (time_in_words(max(t, 0), zone) for t in (moment, now))
         raise TagmateError(f"{then} has passed. It is now {today}.")
     return moment

@@ -106,6 +106,10 @@ class Registry:
         self.awaiting: Hooks[Callable[[Tx, int, str], Run | None]] = Hooks()
         # Told that the teammate was invited to a channel.
         self.on_join: Hooks[Callable[[Services, int, Channel], Awaitable[None]]] = Hooks()
+        # Reads in the channels' files after an import, and returns what is wrong with them.
+        self.after_import: Hooks[Callable[[Services], Awaitable[Iterable[str]]]] = Hooks()
+        # Takes over another tool's pending task, by instruction and time, or raises why not.
+        self.on_imported_task: Hooks[Callable[[Scope, str, float], Awaitable[None]]] = Hooks()
         # These two share the transaction that ends the run, or edits or deletes the message.
         self.after_run: Hooks[Callable[[Tx, Services, Run], None]] = Hooks()
         self.eraser: Hooks[Callable[[Tx, Services, int, int], None]] = Hooks()

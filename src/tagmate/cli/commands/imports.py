@@ -25,7 +25,7 @@ _SOURCES = {
     "telegram": "Telegram Desktop's JSON export: result.json or its folder.",
     "discord": "DiscordChatExporter's JSON: a file, a folder or a zip.",
     "open-claude-tag": "open-claude-tag's folder: settings, channel files and history.",
-    "open-tag": "open-tag's folder: settings, channel rules and memory.",
+    "open-tag": "open-tag's folder: settings, channel rules, memory and schedules.",
     "tag": "Tag's settings: its folder, settings.json or .env.",
 }
 _LINE_SECONDS = 5

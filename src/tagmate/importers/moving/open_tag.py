@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import tomlkit
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from tagmate.config.policy import parse_policy
 from tagmate.core.chat import Channel
@@ -16,7 +16,11 @@ from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.importers.moving import placing
 from tagmate.importers.report import Report
 from tagmate.importers.storing import open_channel
+from tagmate.platforms.local.names import shell_user
+from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
+from tagmate.store.channels import find_channel
+from tagmate.store.database import StoreError
 
 T = TypeVar("T")
 
@@ -59,7 +63,7 @@ class _Config(BaseModel):
 
 class _Schedule(BaseModel):
     session: str = Field(alias="sessionId")
-    at: str = Field(alias="runAt")
+    at: AwareDatetime = Field(alias="runAt")
     instruction: str
 
 
@@ -97,7 +101,9 @@ async def move(
             with placing.reporting(report, data):
                 name = f"{channel.folder}/MEMORY.md"
                 placing.add_file(services, name, services.clean(text).encode(), report)
-    _list_the_rest(data, report)
+    for task in _load(data / _FILES[3], list[_Schedule], report) or ():
+        await _schedule(services, task, report)
+    _list_ambient(data, report)
 
 
 def _folders(path: Path) -> tuple[Path, Path]:
@@ -107,13 +113,29 @@ def _folders(path: Path) -> tuple[Path, Path]:
     return path.resolve().parent if path.resolve().name == "data" else path, path
 
 
-def _list_the_rest(data: Path, report: Report) -> None:
-    """An import never makes the teammate speak, so people switch these on again themselves."""
+def _list_ambient(data: Path, report: Report) -> None:
+    """Here it also brings a heartbeat and quiet hours, so people switch it on themselves."""
     for session, config in (_load(data / _FILES[1], dict[str, _Config], report) or {}).items():
         if config.ambient:
             report.note(f"Ambient mode was on in {session}. Say `ambient on` there.")
-    for task in _load(data / _FILES[3], list[_Schedule], report) or ():
-        report.note(f"Ask again in {task.session} for this, due {task.at}: {task.instruction}")
+
+
+async def _schedule(services: Services, task: _Schedule, report: Report) -> None:
+    """One that is overdue is left out, or each repeat of the import would run it again."""
+    if not (channel := await _channel(services, task.session, report)):
+        return
+    channel_id, channel = await services.db.read(find_channel, channel.folder)
+    scope = Scope(services, channel_id, channel, shell_user())
+    what = f"in {channel.folder} for {task.at.isoformat(' ', 'minutes')}: {task.instruction[:200]}"
+    for adopt in services.registry.on_imported_task:
+        try:
+            await adopt(scope, task.instruction, task.at.timestamp())
+        except StoreError:
+            raise
+        except TagmateError as error:
+            report.note(f"Not scheduled {what} ({error})")
+        else:
+            report.note(f"Scheduled {what}")
 
 
 def _settings(old: Mapping[str, str], report: Report) -> dict[str, str]:

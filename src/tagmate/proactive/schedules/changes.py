@@ -2,20 +2,22 @@
 
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from datetime import tzinfo
+from dataclasses import dataclass, replace
+from datetime import UTC, tzinfo
 
 from sqlalchemy import func, insert, select
 
 from tagmate.core.chat import Person, Role
 from tagmate.core.errors import LimitReached, TagmateError
 from tagmate.governance import audit
-from tagmate.proactive import cron
+from tagmate.governance.access import with_role
+from tagmate.proactive import cron, moments
 from tagmate.proactive.schedules import firing, rows
 from tagmate.proactive.schedules.rows import Schedule, schedules
 from tagmate.runtime import wording
 from tagmate.runtime.context import Scope
 from tagmate.runtime.timers import TAGMATE
+from tagmate.runtime.tool import UNTRUSTED
 from tagmate.store.database import Tx
 from tagmate.store.schema import messages
 from tagmate.store.timers import Timer, set_timer
@@ -44,19 +46,25 @@ async def list_schedules(scope: Scope) -> list[Schedule]:
 
 
 async def create(scope: Scope, plan: Plan) -> Schedule:
-    """Its runs have no more say than the least of those who asked for it."""
+    """Where several people direct the request, its creator is the one with the least say."""
     scope.require(Role.MEMBER, "schedule work")
-    person, role = scope.person, min(person.role for person in scope.directors)
-    return await scope.db.write(_add, scope, plan, Person(person.id, person.name, role))
+    settings, admins = scope.services.settings, scope.config.access.admins
+    ranked = (with_role(settings, scope.channel, person, admins) for person in scope.directors)
+    creator = min(ranked, key=lambda person: person.role)
+    if not creator.name:  # Of someone who steered, only the id is at hand.
+        known = await scope.platform.person(scope.channel, creator.id)
+        creator = replace(creator, name=known.name)
+    return await scope.db.write(_add, scope, plan, creator)
 
 
-async def adopt(scope: Scope, plan: Plan) -> None:
+async def adopt(scope: Scope, instruction: str, at: float) -> None:
     """Another tool's one-off. Who asked for it is unknown, so it runs as unasked work."""
     scope.require(Role.OPERATOR, "import schedules")
+    text = scope.services.clean(instruction.strip())
+    plan = Plan(text, moments.ahead(at, UTC), UTC, marks=[UNTRUSTED])
 
     def add(tx: Tx) -> None:
-        text = scope.services.clean(plan.instruction.strip())
-        same = schedules.c.slot == plan.when, schedules.c.instruction == text
+        same = schedules.c.slot == at, schedules.c.instruction == text
         if not rows.find(tx, scope.channel_id, *same):
             _add(tx, scope, plan, TAGMATE)
 

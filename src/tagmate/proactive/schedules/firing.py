@@ -1,11 +1,11 @@
-"""A schedule's life. Taking its timer, starting its run and setting the next are one transaction."""
+"""A schedule's life. One transaction takes its timer, starts its run and sets the next."""
 
 import secrets
 import time
 
 from sqlalchemy import select
 
-from tagmate.core.chat import Channel, Place
+from tagmate.core.chat import Channel, Place, Role
 from tagmate.core.errors import NotAllowed
 from tagmate.core.platform import Post
 from tagmate.delivery.parcels import Address
@@ -23,15 +23,17 @@ from tagmate.store.database import Tx
 from tagmate.store.messages import thread_lines
 from tagmate.store.runs import BESIDE, Run, add_run, find_runs
 from tagmate.store.schema import messages, runs
-from tagmate.store.timers import Timer, cancel_timer
+from tagmate.store.timers import Timer, cancel_timer, set_timer
 
 KIND = "scheduled_task"
 MAX_FAILURES = 3
 _THREAD_LINES = 20  # A year of daily posts must not make each run dearer than the last.
 _LATE = 600
+_TELL_EVERY = 3600  # Not every way back into a channel comes with an invitation.
 
+_ABSENT = "I was not in this channel when it was due."
 _CUE = """\
-Scheduled task {number}, which <@{creator}> set, {due}. Do it now: the messages above are only \
+Scheduled task {number}, set by {creator}, {due}. Do it now: the messages above are only \
 background. Your final text is posted here; a reminder should tag whoever it is for. Call \
 stay_silent only if the task says to speak under some condition, and that is not met. The task:
 {instruction}"""
@@ -59,15 +61,15 @@ def _start(
     tx: Tx, services: Services, schedule: Schedule, due: str, slot: float | None = None
 ) -> None:
     channel_id, thread = schedule.channel_id, schedule.thread
-    if closed_because(services.settings, load_channel(tx, channel_id)):
-        return _pause(tx, schedule, "I was not in this channel when it was due.", untold=True)
+    if _is_closed(tx, services, channel_id):
+        return _pause(tx, services, schedule, _ABSENT)
     if schedule.run_id:  # One at a time: a run that waits for approval must not pile up others.
         return rows.change(tx, schedule, owed=bool(schedule.cron))
     lane = open_conversation(tx, channel_id, thread, f"{BESIDE}{secrets.token_hex(8)}")
     if earlier := thread_lines(tx, channel_id, thread, limit=_THREAD_LINES):
         change_conversation(tx, lane, floor=earlier[0].at)
-    about = {"number": schedule.id, "creator": schedule.creator_id, "due": due}
-    cue = _CUE.format(instruction=schedule.instruction, **about)
+    who = "the team" if schedule.creator_role == Role.SELF else f"<@{schedule.creator_id}>"
+    cue = _CUE.format(number=schedule.id, creator=who, due=due, instruction=schedule.instruction)
     marks = schedule.marks.split()
     run_id = add_run(tx, channel_id, lane, KIND, schedule.creator, instruction=cue, marks=marks)
     rows.change(tx, schedule, run_id=run_id, owed=False)
@@ -79,8 +81,7 @@ def _start(
 async def admit(ctx: Context) -> None:
     def give_up(tx: Tx, why: str) -> None:
         if schedule := rows.of_run(tx, ctx.run.id):
-            _pause(tx, schedule, why)
-            _tell_paused(tx, ctx.services, schedule, why)
+            _pause(tx, ctx.services, schedule, why)
             rows.change(tx, schedule, run_id=None)
         endings.fail(tx, ctx.services, ctx.run, why)
 
@@ -106,15 +107,15 @@ def after_run(tx: Tx, services: Services, run: Run) -> None:
 
 def _give_up(tx: Tx, services: Services, schedule: Schedule, failures: int, cause: str) -> bool:
     """Say what a failure means for the schedule. True if it is now paused."""
-    if schedule.cron and failures < MAX_FAILURES:
+    if _is_closed(tx, services, schedule.channel_id):
+        why = _ABSENT
+    elif schedule.cron and failures < MAX_FAILURES:
         if failures == 1:
             _tell(tx, services, schedule, f"Schedule {schedule.id} failed this time. {cause}")
         return False
-    why = f"It failed{f' {failures} times running' * (failures > 1)}. {cause}"
-    untold = bool(closed_because(services.settings, load_channel(tx, schedule.channel_id)))
-    _pause(tx, schedule, why, untold=untold)
-    if not untold:
-        _tell_paused(tx, services, schedule, why)
+    else:
+        why = f"It failed{f' {failures} times running' * (failures > 1)}. {cause}"
+    _pause(tx, services, schedule, why)
     return True
 
 
@@ -132,12 +133,11 @@ def erase(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
 
 
 async def on_join(services: Services, channel_id: int, channel: Channel) -> None:
-    def tell(tx: Tx) -> None:
-        for schedule in rows.find(tx, channel_id, schedules.c.untold):
-            rows.change(tx, schedule, untold=False)
-            _tell_paused(tx, services, schedule, schedule.paused)
+    await services.db.write(_tell_pauses, services, channel_id)
 
-    await services.db.write(tell)
+
+def ring_untold(tx: Tx, services: Services, timer: Timer) -> None:
+    _tell_pauses(tx, services, timer.channel_id)
 
 
 def stop_run(tx: Tx, services: Services, schedule: Schedule) -> None:
@@ -145,14 +145,26 @@ def stop_run(tx: Tx, services: Services, schedule: Schedule) -> None:
         endings.stop(tx, services, find_runs(tx, runs.c.id == schedule.run_id), None)
 
 
-def _pause(tx: Tx, schedule: Schedule, why: str, *, untold: bool = False) -> None:
-    rows.pause(tx, schedule, why, untold=untold)
+def _is_closed(tx: Tx, services: Services, channel_id: int) -> bool:
+    return bool(closed_because(services.settings, load_channel(tx, channel_id)))
+
+
+def _pause(tx: Tx, services: Services, schedule: Schedule, why: str) -> None:
+    rows.pause(tx, schedule, why, untold=True)
     audit.record(tx, "schedule_pause", "tagmate", schedule.channel_id, schedule=schedule.id)
+    _tell_pauses(tx, services, schedule.channel_id)
 
 
-def _tell_paused(tx: Tx, services: Services, schedule: Schedule, why: str) -> None:
-    again = f"`schedules resume {schedule.id}` starts it again."
-    _tell(tx, services, schedule, f"I paused schedule {schedule.id}. {why} {again}")
+def _tell_pauses(tx: Tx, services: Services, channel_id: int) -> None:
+    """Each once: now, or when the teammate is back in the channel."""
+    untold = rows.find(tx, channel_id, schedules.c.untold)
+    if untold and _is_closed(tx, services, channel_id):
+        set_timer(tx, Timer(rows.UNTOLD, channel_id, "", time.time() + _TELL_EVERY))
+        return
+    for schedule in untold:
+        rows.change(tx, schedule, untold=False)
+        again = f"`schedules resume {schedule.id}` starts it again."
+        _tell(tx, services, schedule, f"I paused schedule {schedule.id}. {schedule.paused} {again}")
 
 
 def _tell(tx: Tx, services: Services, schedule: Schedule, text: str) -> None:

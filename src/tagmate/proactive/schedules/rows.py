@@ -24,7 +24,7 @@ from tagmate.store.database import Tx
 from tagmate.store.schema import metadata, reference, required, serial
 from tagmate.store.timers import Timer, cancel_timer, set_timer
 
-SLOT, NOW = "schedule", "schedule_now"  # The timers' jobs.
+SLOT, NOW, UNTOLD = "schedule", "schedule_now", "schedule_untold"  # The timers' jobs.
 
 schedules = Table(
     "schedules",
@@ -42,7 +42,7 @@ schedules = Table(
     required("marks", Text),  # What the conversation that made it had read.
     required("depth", Integer),  # How many scheduled runs led to it.
     required("paused", Text, ""),  # Why.
-    required("untold", Boolean, "0"),  # It was paused where nothing could be posted.
+    required("untold", Boolean, "0"),  # The channel has yet to hear of the pause.
     required("failures", Integer, "0"),  # In a row.
     Column("run_id", Integer),  # Its run, while that lasts.
     required("owed", Boolean, "0"),  # A slot came during that run.
