@@ -1,6 +1,7 @@
 import pytest
 
 from tests.fakes.slack import (
+    ADMIN,
     ALICE,
     BOB,
     DM,
@@ -56,3 +57,26 @@ async def test_nothing_is_stored_from_a_channel_that_is_not_listed(team):
     await team.say("swordfish", channel=RANDOM)
     await team.say(f"<@{team.slack.BOT}> swordfish", channel=RANDOM)
     assert "swordfish" not in str(team.rows("SELECT * FROM messages"))
+
+
+async def test_a_channel_can_list_who_may_ask(team):
+    team.write(GENERAL, "tools.toml", f'[access]\naskers = ["{BOB.lower()}"]\n')
+    await team.start()
+    thread = (await team.ask("hi", user=BOB)).thread
+    await team.ask("hi", user=ADMIN)
+    await team.ask("hi", channel=RANDOM)
+    await team.say("and another thing", thread=thread)
+    await team.slack.mention(GENERAL, ALICE, "hi")
+    [note] = await team.until(team.slack.ephemerals)
+    assert note.only_for == ALICE and "certain people" in note.text
+    assert len(team.model.requests) == 3
+
+
+async def test_a_channel_can_list_its_models(team):
+    team.write(GENERAL, "tools.toml", '[access]\nmodels = ["openai/gpt-4.1", "openai/o3"]\n')
+    await team.start(TAGMATE_ADMINS=BOB)
+    assert "`openai/gpt-4o` may not be used" in (await team.ask("hi")).text
+    assert "may not be used" in (await team.ask("model gpt-4o-mini", user=BOB)).text
+    assert "is now `openai/gpt-4.1`" in (await team.ask("model gpt-4.1", user=ADMIN)).text
+    await team.ask("hi")
+    assert [request["model"] for request in team.model.requests] == ["gpt-4.1"]

@@ -3,17 +3,16 @@
 import math
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from typing import Any
 
 from tagmate.config.channels import DEFAULT
 from tagmate.config.policy import Rule
 from tagmate.core.chat import Role
-from tagmate.core.errors import ConfigError, NotAllowed, TagmateError
+from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.model import Thinking
 from tagmate.governance import audit
-from tagmate.models.catalog import split_name
 from tagmate.runtime.approving import set_rule, spelt
+from tagmate.runtime.asking import check_model, in_full
 from tagmate.runtime.context import Scope
 from tagmate.store import journal
 from tagmate.store.channels import change_conversation, open_conversation
@@ -22,10 +21,13 @@ from tagmate.store.runs import unfinished_in
 
 
 def offered_models(scope: Scope) -> list[str]:
-    """The inherited model, then those that the operator offers, as "provider/model"."""
+    """The channel's list, or the inherited model and those offered to all, as "provider/model"."""
     inherited = scope.services.files.load(DEFAULT).llm.model or ""
-    names = inherited, *sorted(scope.services.settings.llm_offered_models)
-    return list(dict.fromkeys(map(_in_full, names)))
+    names = scope.config.access.models or (
+        inherited,
+        *sorted(scope.services.settings.llm_offered_models),
+    )
+    return list(dict.fromkeys(map(in_full, names)))
 
 
 async def set_model(scope: Scope, name: str | None) -> None:
@@ -33,7 +35,7 @@ async def set_model(scope: Scope, name: str | None) -> None:
     doing = "change the model"
     await _authorise(scope, Role.ADMIN, doing)
     if name is not None:
-        offered, wanted = offered_models(scope), _in_full(name).lower()
+        offered, wanted = offered_models(scope), in_full(name).lower()
         meant = [m for m in offered if wanted in (m.lower(), m.partition("/")[2].lower())]
         if len(meant) == 1:
             name = meant[0]
@@ -41,6 +43,7 @@ async def set_model(scope: Scope, name: str | None) -> None:
             choices = ", ".join(f"`{model}`" for model in offered)
             await _authorise(scope, Role.OPERATOR, f"choose a model other than {choices}")
         name = (await scope.services.models.get(name)).name
+        check_model(scope.config, name)
     await _set_llm(scope, doing, "model", name)
 
 
@@ -122,9 +125,3 @@ async def _set_llm(scope: Scope, doing: str, key: str, value: str | None) -> Non
             table.pop(spelt(table, key), None)
 
     await scope.change_policy(doing, change, **{key: value})
-
-
-def _in_full(name: str) -> str:
-    with suppress(ConfigError):
-        return "/".join(split_name(name))
-    return name

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,6 +27,7 @@ from tagmate.core.errors import ConfigError
 
 DEFAULT = "default"
 _FILES = {"channel.md": "CHANNEL.md", "tools.toml": "tools.toml", "budget.md": "BUDGET.md"}
+_BUNDLED = ("tools", "mcp_server", "source")
 _STRICTEST_FIRST: tuple[Rule, ...] = ("deny", "ask", "allow")
 
 S = TypeVar("S", bound=Section)
@@ -38,6 +39,11 @@ class Layer:
 
     instructions: str = ""
     sections: Mapping[str, Any] = field(default_factory=dict)
+    bundles: tuple["Layer", ...] = ()  # Those that its `[access]` grants.
+
+    def listed(self, name: str) -> list[Any]:
+        """The entries of a list such as `[[source]]`, its bundles' first."""
+        return [entry for layer in (*self.bundles, self) for entry in layer.sections.get(name, ())]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +55,8 @@ class ChannelConfig:
 
     @property
     def instructions(self) -> str:
-        return "\n\n".join(filter(None, (self.inherited.instructions, self.own.instructions)))
+        layers = (*self.inherited.bundles, self.inherited, *self.own.bundles, self.own)
+        return "\n\n".join(dict.fromkeys(filter(None, (layer.instructions for layer in layers))))
 
     @property
     def access(self) -> Access:
@@ -64,18 +71,29 @@ class ChannelConfig:
         return _overlay(name, base, self.inherited, self.own)
 
     def rule(self, tool: str) -> Rule | None:
-        """The channel's file beats the default's, a name a pattern, a stricter pattern a laxer."""
-        tool = tool.lower()
-        # A connector's tool answers to its own name too, so a rule on that can restrict it.
-        short = tool.split("__", 2)[-1] if tool.startswith("mcp__") else ""
-        for layer in (self.own, self.inherited):
-            if rules := layer.sections.get("tools"):
-                found = [rules[tool]] if tool in rules else _matching(rules, tool)
-                if short and tool not in rules and rules.get(short, "allow") != "allow":
-                    found.append(rules[short])
-                if found:
-                    return min(found, key=_STRICTEST_FIRST.index)
+        """The channel's file beats its bundles, and they the default's. Else the stricter wins."""
+        own, inherited = self.own, self.inherited
+        for peers in ((own,), own.bundles, (inherited,), inherited.bundles):
+            if found := [rule for layer in peers for rule in _rules_for(layer, tool.lower())]:
+                return min(found, key=_STRICTEST_FIRST.index)
         return None
+
+
+def _rules_for(layer: Layer, tool: str) -> list[Rule]:
+    """A name beats a pattern."""
+    rules = layer.sections.get("tools")
+    if not rules:
+        return []
+    if tool in rules:
+        return [rules[tool]]
+    found = _matching(rules, tool)
+    # A connector's tool answers to its own name too, so a rule on that can restrict it.
+    if (
+        tool.startswith("mcp__")
+        and (rule := rules.get(tool.split("__", 2)[-1], "allow")) != "allow"
+    ):
+        found.append(rule)
+    return found
 
 
 def _matching(rules: Mapping[str, Rule], tool: str) -> list[Rule]:
@@ -93,7 +111,7 @@ def _overlay(name: str, base: S, *layers: Layer) -> S:
 
 class ChannelFiles:
     def __init__(self, settings: Settings, schemas: Schemas) -> None:
-        self._root = settings.channels_dir
+        self._home, self._root = settings.data_dir, settings.channels_dir
         self._schemas = schemas
         self._llm = Llm(
             model=settings.llm_model,
@@ -114,11 +132,37 @@ class ChannelFiles:
         return ChannelConfig(*layers, llm, _overlay("limits", self._budget, *layers))
 
     def layer(self, folder: str) -> Layer:
-        found = self._find(folder)
+        layer = self._cached(f"channels/{folder}")
+        if (access := layer.sections.get("access")) and access.bundles:
+            return replace(layer, bundles=tuple(self._bundle(n, folder) for n in access.bundles))
+        return layer
+
+    def bundle_names(self) -> dict[str, str]:
+        """Each bundle's folder, by its name in lower case."""
+        return {path.name.lower(): path.name for path in sorted(self._home.glob("bundles/*/"))}
+
+    def _bundle(self, name: str, folder: str) -> Layer:
+        if name not in (known := self.bundle_names()):
+            raise ConfigError(
+                f"channels/{folder}/tools.toml grants the bundle {name}, but there is no folder "
+                f"bundles/{name}. Known: {', '.join(known) or 'none'}."
+            )
+        where = f"bundles/{known[name]}"
+        layer = self._cached(where)
+        said = (n for n, v in layer.sections.items() if n != "limits" or v.model_fields_set)
+        if stray := next((n for n in said if n not in _BUNDLED), None):
+            raise ConfigError(
+                f"{where} has [{stray}]. A bundle holds only instructions, [tools], "
+                "[[mcp_server]] and [[source]]."
+            )
+        return layer
+
+    def _cached(self, where: str) -> Layer:
+        found = self._find(where)
         stamp = [_stamp(entry) for entry in found.values()]
-        cached = self._layers.get(folder)
+        cached = self._layers.get(where)
         if cached is None or cached[0] != stamp:
-            cached = self._layers[folder] = stamp, self._read(folder, found)
+            cached = self._layers[where] = stamp, self._read(where, found)
         return cached[1]
 
     def edit_policy(self, folder: str, change: Callable[[Any], None]) -> None:
@@ -127,7 +171,7 @@ class ChannelFiles:
 
         with FileLock(self._root / ".lock"):
             self.layer(folder)  # A broken file is reported, never overwritten.
-            entry = self._find(folder).get("tools.toml")
+            entry = self._find(f"channels/{folder}").get("tools.toml")
             path = Path(entry.path) if entry else self._root / folder / "tools.toml"
             label = f"channels/{folder}/{path.name}"
             document = tomlkit.parse(read_text(path, label))
@@ -141,25 +185,25 @@ class ChannelFiles:
         if (self._root / old).is_dir() and not (self._root / new).exists():
             (self._root / old).rename(self._root / new)
 
-    def _find(self, folder: str) -> dict[str, os.DirEntry[str]]:
+    def _find(self, where: str) -> dict[str, os.DirEntry[str]]:
         """The folder's files, in any letter case: a `budget.md` must not lapse unnoticed."""
         found: dict[str, os.DirEntry[str]] = {}
         try:
-            with os.scandir(f"{self._root}/{folder}") as entries:
+            with os.scandir(f"{self._home}/{where}") as entries:
                 for entry in entries:
                     name = _FILES.get(entry.name.lower())
                     if name and found.setdefault(name, entry) is not entry:
-                        raise ConfigError(f"channels/{folder} has {name} twice. Keep one.")
+                        raise ConfigError(f"{where} has {name} twice. Keep one.")
         except FileNotFoundError:
             pass
         except OSError as error:
-            raise ConfigError(f"channels/{folder} can't be read: {error.strerror}.") from None
+            raise ConfigError(f"{where} can't be read: {error.strerror}.") from None
         return found
 
-    def _read(self, folder: str, found: Mapping[str, os.DirEntry[str]]) -> Layer:
+    def _read(self, where: str, found: Mapping[str, os.DirEntry[str]]) -> Layer:
         def read(name: str) -> tuple[str, str]:
             entry = found.get(name)
-            label = f"channels/{folder}/{entry.name if entry else name}"
+            label = f"{where}/{entry.name if entry else name}"
             return read_text(Path(entry.path), label) if entry else "", label
 
         sections = parse_policy(*read("tools.toml"), self._schemas)

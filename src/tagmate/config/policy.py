@@ -30,8 +30,21 @@ class Llm(Section):
     embedding_model: str | None = None
 
 
+def _spelt(value: Any) -> Any:
+    return re.sub(r"[ _]", "-", lowered(value)) if isinstance(value, str) else value
+
+
+BundleName = Annotated[str, BeforeValidator(lowered), Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,59}$")]
+
+
 class Access(Section):
     admins: tuple[str, ...] = ()
+    askers: tuple[str, ...] | None = None  # Besides admins. None is every member.
+    models: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    bundles: Annotated[tuple[BundleName, ...], Field(max_length=20)] = ()
+    outsiders: Annotated[Literal["off", "channel-only", "full"], BeforeValidator(_spelt)] = (
+        "channel-only"
+    )
 
 
 class Approvals(Section):

@@ -36,7 +36,7 @@ class Channel:
     id: str
     name: str = ""
     kind: Literal["public", "private", "dm"] = "private"
-    shared: bool = False  # Another organisation can read it.
+    shared: bool = False  # People from outside can read it, so it keeps to what is its own.
     joined: bool = True  # The teammate was invited; always true of a DM with it.
 
     @property

@@ -183,6 +183,12 @@ class Members(Protocol):
 
 
 @runtime_checkable
+class Guests(Protocol):
+    async def has_guests(self, channel: Channel) -> bool:
+        """Whether guests can read a channel. Each run asks, so remember the answer."""
+
+
+@runtime_checkable
 class Streams(Protocol):
     """Native streaming. `text` is only what is new; `steps` are only those that changed."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from tagmate.config.policy import Access
 from tagmate.config.settings import Settings
 from tagmate.core.chat import Channel, Person, Role
 from tagmate.core.errors import NotAllowed
@@ -52,6 +53,15 @@ def refused_because(settings: Settings, channel: Channel, person: Person) -> str
     if channel.platform == "slack" and listed and person.id not in listed:
         return "You are not on my list of people. Whoever runs me can add you."
     return None
+
+
+def unlisted_because(access: Access, channel: Channel, person: Person) -> str | None:
+    """Why the channel's own list keeps this person from asking, if it does. Admins always may."""
+    if access.askers is None or person.role >= Role.ADMIN:
+        return None
+    if is_named((*access.askers, *access.admins), channel, person):
+        return None
+    return "In this channel I only take requests from certain people. Whoever runs me can add you."
 
 
 def require(person: Person, role: Role, doing: str) -> None:

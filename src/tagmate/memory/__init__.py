@@ -8,7 +8,6 @@ from tagmate.config.text import read_text
 from tagmate.core.chat import Person, Role
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError
-from tagmate.governance.access import refused_because
 from tagmate.memory import commands, curation, file, prompt, queue, tools
 from tagmate.memory.pen import Pen
 from tagmate.memory.tables import unread
@@ -32,6 +31,7 @@ def register(registry: Registry) -> None:
     registry.add_kind(Kind(queue.KIND, "never", perform=curation.perform))
     registry.eraser(_erase)
     registry.on_start(_start)
+    registry.after_import(file.sync_all)
     tools.register(registry)
     commands.register(registry)
 
@@ -57,7 +57,7 @@ def _erase(tx: Tx, services: Services, channel_id: int, message_id: int) -> None
     message = tx.one(select(messages).where(messages.c.id == message_id))
     author = message and Person(message.author_id, "", Role(message.author_role))
     still_there = message and not message.deleted
-    if still_there and not refused_because(services.settings, load_channel(tx, channel_id), author):
+    if still_there and not services.refusal(load_channel(tx, channel_id), author):
         queue.put(tx, channel_id, message_id)
     else:
         tx.run(delete(unread).where(unread.c.message_id == message_id))

@@ -159,7 +159,7 @@ def _workspace_shelf(scope: Scope) -> str:
     shelf = rows.workspace_shelf(scope.channel)
     if not shelf or scope.channel.kind != "public":
         raise NotAllowed(
-            "Workspace facts are changed only in a public channel that no other organisation reads."
+            "Workspace facts are changed only in a public channel that no outsider or guest reads."
         )
     if not scope.leads_workspace():
         raise NotAllowed("Only a workspace admin can change workspace facts.")

@@ -7,7 +7,6 @@ from sqlalchemy import bindparam, delete, func, select, update
 
 from tagmate.core.chat import Message
 from tagmate.core.errors import ConfigError
-from tagmate.governance.access import refused_because
 from tagmate.memory.prompt import policy
 from tagmate.memory.tables import unread
 from tagmate.recall.terms import terms
@@ -52,7 +51,7 @@ def wanted(scope: Scope) -> bool:
 
 async def on_message(scope: Scope, message: Message, message_id: int) -> None:
     """Only those who may ask can teach."""
-    if refused_because(scope.services.settings, scope.channel, message.author):
+    if scope.services.refusal(scope.channel, message.author):
         return
     try:
         if wanted(scope):

@@ -42,6 +42,10 @@ class Cache(Generic[T]):
         self._entries.pop(key, None)
         self._flights.pop(key, None)  # Its answer may predate the change.
 
+    def clear(self) -> None:
+        self._entries.clear()
+        self._flights.clear()
+
     def cancel(self) -> None:
         for flight in self._flights.values():
             flight.cancel()

@@ -5,7 +5,7 @@ import asyncio
 from tagmate.core.chat import Person
 from tagmate.core.errors import NotAllowed, RateLimited, Unclear
 from tagmate.core.platform import Members
-from tagmate.governance.access import refused_because, with_role
+from tagmate.governance.access import with_role
 from tagmate.runtime import wording
 from tagmate.runtime.context import Context
 
@@ -17,7 +17,7 @@ async def recheck(ctx: Context) -> None:
     if ctx.run.unasked:
         return
     person = await _patiently(ctx)
-    if person is None or refused_because(ctx.services.settings, ctx.channel, person):
+    if person is None or ctx.services.refusal(ctx.channel, person):
         name = wording.name(ctx.run.requester.name)
         raise NotAllowed(f"{name}, who asked for this, no longer has access here.")
     ctx.cap_role(person.role)

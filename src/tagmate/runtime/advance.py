@@ -8,11 +8,9 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from tagmate.core.chat import Role
 from tagmate.core.errors import (
     LimitReached,
     ModelError,
-    NotAllowed,
     PlatformError,
     RateLimited,
     TagmateError,
@@ -21,8 +19,7 @@ from tagmate.core.model import Response
 from tagmate.core.platform import Post
 from tagmate.delivery.progress import Progress
 from tagmate.governance import approvals
-from tagmate.governance.access import closed_because, refused_because
-from tagmate.runtime import approving, endings, hearing, intake
+from tagmate.runtime import admitting, approving, endings, hearing, intake
 from tagmate.runtime.context import Context
 from tagmate.runtime.gate import NeedsApproval
 from tagmate.runtime.hearing import Ended, Heard
@@ -103,11 +100,7 @@ async def _work(ctx: Context, begun: _Begun, progress: Progress, started: float)
         raise TagmateError(f"The plugin that does {run.kind} work is not installed.")
     if run.restarts > _MAX_RESTARTS:
         raise LimitReached("I was restarted too often while working on this, so I gave up.")
-    asked = run.message_id and run.requester.role != Role.BOT  # Only a plugin lets a bot in.
-    if refusal := closed_because(services.settings, ctx.channel) or (
-        asked and refused_because(services.settings, ctx.channel, ctx.person)
-    ):
-        raise NotAllowed(refusal)
+    await admitting.admit(ctx)
     if kind.admit:
         await kind.admit(ctx)
     progress.expected = kind.speaks == "always"
@@ -149,6 +142,8 @@ def _conclude(tx: Tx, ctx: Context, post: Post | None, worked: float) -> None:
         if services.registry.kinds[run.kind].speaks != "optional":
             return endings.fail(tx, services, run, "The model ended without giving an answer.")
         post = None
+    if post and run.in_chat:
+        post = admitting.with_notice(tx, ctx, post)
     return endings.finish(tx, services, run, post, ctx.transcript.people)
 
 

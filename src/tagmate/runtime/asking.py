@@ -3,13 +3,15 @@
 import asyncio
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
 import structlog
 
 from tagmate.config.channels import ChannelConfig
-from tagmate.core.errors import ModelError
+from tagmate.core.errors import ConfigError, ModelError, NotAllowed
 from tagmate.core.model import Model, Prompt, Response
+from tagmate.models.catalog import split_name
 from tagmate.store.database import Tx
 from tagmate.store.runs import Run
 
@@ -31,7 +33,25 @@ class Listener(Protocol):
 
 async def background_model(services: "Services", config: ChannelConfig) -> Model:
     name = config.llm.background_model or services.models.cheaper(config.llm.model or "")
-    return await services.models.get(name)
+    return await services.models.get(name if permits(config, name) else config.llm.model or "")
+
+
+def permits(config: ChannelConfig, model: str) -> bool:
+    listed = config.access.models
+    return not listed or in_full(model).lower() in (in_full(name).lower() for name in listed)
+
+
+def check_model(config: ChannelConfig, model: str) -> None:
+    if not permits(config, model):
+        choices = ", ".join(f"`{name}`" for name in config.access.models or ())
+        raise NotAllowed(f"`{model}` may not be used in this channel. It allows {choices}.")
+
+
+def in_full(name: str) -> str:
+    """A model's name as "provider/model"."""
+    with suppress(ConfigError):
+        return "/".join(split_name(name))
+    return name
 
 
 async def ask(
@@ -44,6 +64,7 @@ async def ask(
     listener: Listener | None = None,
 ) -> Response:
     """Each attempt is reserved and settled by itself, so that retries can't hide from a cap."""
+    check_model(config, model.name)
     on_text: Callable[[str], None] = listener.on_text if listener else lambda _: None
     kind = services.registry.kinds.get(run.kind)
     share = kind.allowance if kind else None

@@ -1,5 +1,7 @@
 """Stop, Retry and the other buttons. They act at once and never queue."""
 
+from functools import partial
+
 from tagmate.core.chat import Click, Person
 from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.platform import Post
@@ -39,7 +41,9 @@ async def on_click(scope: Scope, click: Click) -> None:
     action = services.registry.actions.get(click.action)
     try:
         person = with_role(services.settings, scope.channel, click.person)
-        if refusal := refused_because(services.settings, scope.channel, person):
+        approves = action is approving.on_click  # An approver need not be one who may ask.
+        check = partial(refused_because, services.settings) if approves else services.refusal
+        if refusal := check(scope.channel, person):
             raise NotAllowed(refusal)
         shown = await action(scope, click) if action else None
     except StoreError:

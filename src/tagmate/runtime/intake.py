@@ -21,7 +21,7 @@ from tagmate.core.chat import (
 from tagmate.core.platform import Post
 from tagmate.delivery.parcels import Address
 from tagmate.governance import audit
-from tagmate.governance.access import closed_because, refused_because, with_role
+from tagmate.governance.access import closed_because, with_role
 from tagmate.runtime import controls, endings, replies
 from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
@@ -79,7 +79,7 @@ class Intake:
             case Reaction():
                 settings, channel = self._services.settings, event.channel
                 person = with_role(settings, channel, event.person)
-                if not refused_because(settings, channel, person):
+                if not self._services.refusal(channel, person):
                     return self._channel_id(tx, channel)
         return None
 
@@ -142,7 +142,7 @@ class Intake:
         awaiting = self._awaiting(tx, channel_id, message)
         if not (message.addressed or awaiting or self._is_follow_up(tx, channel_id, message)):
             return None
-        if refusal := refused_because(services.settings, place.channel, message.author):
+        if refusal := services.refusal(place.channel, message.author):
             if message.addressed:
                 self._refuse(tx, channel_id, message, refusal)
             return None
@@ -225,7 +225,7 @@ class Intake:
     def _stop(self, tx: Tx, event: Stop) -> None:
         settings, channel = self._services.settings, event.place.channel
         person = with_role(settings, channel, event.person)
-        if not refused_because(settings, channel, person):
+        if not self._services.refusal(channel, person):
             channel_id, thread = self._channel_id(tx, channel), event.place.thread
             controls.stop_thread(tx, self._services, channel_id, thread, person, float("inf"))
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from tagmate.config.channels import ChannelFiles
 from tagmate.config.settings import Settings
 from tagmate.core.backend import Backend
-from tagmate.core.chat import Channel
+from tagmate.core.chat import Channel, Person
 from tagmate.core.engine import Engine
+from tagmate.core.errors import ConfigError
 from tagmate.core.model import Models
 from tagmate.core.platform import Platform
 from tagmate.core.tasks import Tasks
 from tagmate.delivery.outbox import Outbox
+from tagmate.governance.access import refused_because, unlisted_because
 from tagmate.governance.meter import Meter
 from tagmate.recall import Search
 from tagmate.runtime.plugins import Registry
@@ -38,6 +40,15 @@ class Services:
 
     def platform(self, channel: Channel) -> Platform:
         return self.registry.platforms[channel.platform]
+
+    def refusal(self, channel: Channel, person: Person) -> str | None:
+        """Why this person can't start, steer or stop work here, if that is so."""
+        if refusal := refused_because(self.settings, channel, person):
+            return refusal
+        try:
+            return unlisted_because(self.files.load(channel.folder).access, channel, person)
+        except ConfigError:  # Every run here is refused, naming the file and line.
+            return None
 
     def wake(self, run: Run) -> None:
         kind = self.registry.kinds.get(run.kind)

@@ -53,7 +53,18 @@ _CHANGE = update(conversations).where(conversations.c.id == bindparam("conversat
 
 
 def to_channel(row: Row) -> Channel:
-    return Channel(row.platform, row.workspace, row.key, row.name, row.kind, row.shared, row.joined)
+    shared = row.shared if row.apart is None else row.apart
+    return Channel(row.platform, row.workspace, row.key, row.name, row.kind, shared, row.joined)
+
+
+def set_apart(tx: Tx, channel_id: int, apart: bool | None) -> None:
+    tx.run(update(channels).where(channels.c.id == channel_id).values(apart=apart, told_apart=None))
+
+
+def tell_apart(tx: Tx, channel_id: int) -> bool:
+    """True only the first time."""
+    untold = update(channels).where(channels.c.id == channel_id, channels.c.told_apart.is_(None))
+    return bool(tx.run(untold.values(told_apart=True)))
 
 
 def save_channel(tx: Tx, channel: Channel) -> int:

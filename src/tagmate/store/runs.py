@@ -44,6 +44,7 @@ class Run:
     followed: bool
     epoch: int
     floor: float
+    apart: bool | None
 
     @property
     def root_id(self) -> int:
@@ -73,6 +74,7 @@ _RUNS = (
         runs,
         *(conversations.c[name] for name in ("thread", "lane", "epoch", "floor")),
         *(channels.c[name] for name in ("platform", "workspace", "name", "shared", "joined")),
+        channels.c.apart,
         channels.c.key.label("channel_key"),
         channels.c.kind.label("channel_kind"),
     )

@@ -42,6 +42,8 @@ channels = Table(
     required("name", Text),
     required("kind", Text),
     required("shared", Boolean),
+    Column("apart", Boolean),  # Overrides `shared`: the last run found guests, or was let inherit.
+    Column("told_apart", Boolean),
     required("joined", Boolean),
     required("heard_since", Double),  # What was said before this, we may never have heard.
     UniqueConstraint("platform", "workspace", "key"),

@@ -56,6 +56,9 @@ class Methods:
         require(args.get("user") in self.slack.people, "user_not_found")
         return {"user": self.slack.people[args["user"]]}
 
+    async def users_list(self, args):
+        return self.page("members", list(self.slack.people.values()), args)
+
     async def users_conversations(self, args):
         slack = self.slack
         kinds = [TYPES[name] for name in args.get("types", "public_channel").split(",")]
@@ -73,7 +76,8 @@ class Methods:
 
     async def conversations_members(self, args):
         info = self.slack.channels[self.channel(args, member=False)]
-        return self.page("members", list(info.get("members", self.slack.people)), args)
+        staff = [id for id, user in self.slack.people.items() if not user.get("is_restricted")]
+        return self.page("members", list(info.get("members", staff)), args)
 
     async def conversations_history(self, args):
         top = [

@@ -26,6 +26,7 @@ METHODS = {
     "reactions.add": ("reactions:write", 50),
     "users.conversations": (None, 20),
     "users.info": ("users:read", 100),
+    "users.list": ("users:read", 20),
 }
 BURSTS = {"apps.connections.open": 10, "chat.postMessage": 10}
 SCOPE_PREFIX = {"channel": "channels", "group": "groups", "im": "im", "mpim": "mpim"}

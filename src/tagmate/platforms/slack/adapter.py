@@ -75,6 +75,9 @@ class Slack:
             if not (cursor := record(page.get("response_metadata")).get("next_cursor")):
                 return False
 
+    async def has_guests(self, channel: Channel) -> bool:
+        return await self._directory.guests.are_in(channel.id)
+
     async def send(self, place: Place, post: Post, key: str) -> str:
         await self._api.identity()
         answer = await self._api.call(
@@ -148,6 +151,7 @@ class Slack:
     async def close(self) -> None:
         self._directory.people.cancel()
         self._directory.channels.cancel()
+        self._directory.guests.cancel()
         await self._backlog.close()
         await self._api.close()
 

@@ -6,6 +6,7 @@ from tagmate.core.chat import Channel, Person, Role
 from tagmate.platforms.cache import Cache
 from tagmate.platforms.shapes import Json, array, clean_name, record, string
 from tagmate.platforms.slack.api import Api, Identity, Refused
+from tagmate.platforms.slack.guests import Guests, is_guest
 from tagmate.platforms.slack.parts import name_of
 
 
@@ -20,7 +21,7 @@ def _role(user: Json, me: Identity) -> Role:
     through_grid = grid and (me.team == me.enterprise or me.team in array(grid.get("teams")))
     if user.get("deleted") or user.get("is_stranger") or not (at_home or through_grid):
         return Role.OUTSIDER
-    if user.get("is_restricted") or user.get("is_ultra_restricted"):
+    if is_guest(user):
         return Role.GUEST
     ranks = (user, grid) if at_home else (grid,)
     if any(r.get(flag) for r in ranks for flag in ("is_admin", "is_owner", "is_primary_owner")):
@@ -44,6 +45,7 @@ class Directory:
         self._api = api
         self.people = Cache(self._person, fresh)
         self.channels = Cache(self._channel, fresh)
+        self.guests = Guests(api)
 
     async def _person(self, person_id: str) -> Person:
         me = await self._api.identity()

@@ -24,6 +24,7 @@ from tagmate.platforms.shapes import Json, first, record, records, seconds, stri
 from tagmate.platforms.slack import reading
 from tagmate.platforms.slack.api import Api, Identity
 from tagmate.platforms.slack.directory import Directory
+from tagmate.platforms.slack.guests import is_guest
 from tagmate.platforms.slack.parts import (
     SPOKEN,
     app_author,
@@ -62,6 +63,7 @@ class Translator:
     def __init__(self, api: Api, directory: Directory) -> None:
         self._api = api
         self._people, self._channels = directory.people, directory.channels
+        self._guests = directory.guests
 
     async def translate(self, payload: Json) -> Event | None:
         """The event that a payload reports, if any. Raises if a look-up for access fails."""
@@ -70,6 +72,8 @@ class Translator:
         kind = string(event.get("type"))
         if kind == "user_change":
             self._people.forget(string(record(event.get("user")).get("id")))
+            if is_guest(record(event.get("user"))):
+                self._guests.changed()
         if not channel_id(payload):
             return None
         if payload.get("type") == "block_actions":
@@ -84,6 +88,9 @@ class Translator:
         if kind in ("member_joined_channel", "member_left_channel"):
             if event.get("user") == me.user:
                 return await self._update(payload, joined=kind == "member_joined_channel")
+            self._guests.moved(channel_id(payload))
+            if (await self._people.get(string(event.get("user")))).role == Role.GUEST:
+                self._guests.changed()
         elif kind in (*_LEFT, *_CHANGED, "channel_id_changed"):
             return await self._update(payload, joined=False if kind in _LEFT else None)
         return None

@@ -9,7 +9,6 @@ from sqlalchemy import bindparam, delete, select, update
 
 from tagmate.core.chat import Message, Reaction
 from tagmate.core.errors import ConfigError
-from tagmate.governance.access import refused_because
 from tagmate.proactive import cron
 from tagmate.proactive.ambient import record
 from tagmate.proactive.ambient.policy import Policy, policy_of
@@ -61,7 +60,7 @@ async def on_message(scope: Scope, message: Message, message_id: int) -> None:
     """Only those who may ask can give it cause to speak."""
     if message.addressed or not (policy := _policy(scope)):
         return
-    refused = refused_because(scope.services.settings, scope.channel, message.author)
+    refused = scope.services.refusal(scope.channel, message.author)
     if refused or message.at < time.time() - _NEWS_FOR:
         return
     said = datetime.fromtimestamp(message.at, wording.zone(message.author))

@@ -26,7 +26,7 @@ class Pool:
         """The servers that are on here. Asking starts them, and stops any that no longer are."""
         folder = scope.channel.folder
         old, links = self._links.pop(folder, {}), {}
-        for name, offer in offers(scope.config, folder).items():
+        for name, offer in offers(scope.config, folder, scope.channel.shared).items():
             if offer.on:
                 same = name in old and old[name].offer == offer
                 link = old.pop(name) if same else Link(offer, folder, self._registry, self.call)

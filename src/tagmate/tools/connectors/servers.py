@@ -170,14 +170,16 @@ class Offer:
 
 
 def defined(layer: Layer) -> list[Server]:
-    servers: list[Server] = layer.sections.get("mcp_server", [])
-    return servers
+    return layer.listed("mcp_server")
 
 
-def offers(config: ChannelConfig, folder: str) -> dict[str, Offer]:
-    """The channel's own servers are on, and the default's off, unless `[mcp]` says otherwise."""
+def offers(config: ChannelConfig, folder: str, apart: bool = False) -> dict[str, Offer]:
+    """The channel's own servers are on, and the default's off, unless `[mcp]` says otherwise.
+
+    A channel that is kept `apart`, as people from outside can read it, is offered only its own.
+    """
     found = {}
-    shared, own = config.inherited, config.own
+    shared, own = Layer() if apart else config.inherited, config.own
     for layer, home in ((shared, DEFAULT), (own, folder)):
         for server in defined(layer):
             if server.channels is None or folder in server.channels:

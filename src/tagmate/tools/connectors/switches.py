@@ -14,7 +14,7 @@ _DOING = "switch connectors"
 async def describe(pool: Pool, scope: Scope) -> str:
     links = await pool.settled(scope)
     lines = []
-    for name in offers(scope.config, scope.channel.folder):
+    for name in offers(scope.config, scope.channel.folder, scope.channel.shared):
         link = links.get(name)
         if link is None:
             state = f"off. A channel admin can say `mcp allow {name}`."
@@ -32,7 +32,7 @@ async def describe(pool: Pool, scope: Scope) -> str:
 async def switch(pool: Pool, scope: Scope, action: str, server: str) -> str:
     scope.require(Role.ADMIN, _DOING)
     name, action = slug(server), action.lower()
-    offered = offers(scope.config, scope.channel.folder)
+    offered = offers(scope.config, scope.channel.folder, scope.channel.shared)
     if name not in offered:
         known = ", ".join(f"`{name}`" for name in offered) or "none"
         raise TagmateError(

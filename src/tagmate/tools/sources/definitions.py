@@ -83,7 +83,7 @@ Sources = Annotated[list[Source], Field(max_length=MAX_SOURCES), AfterValidator(
 
 
 def defined(layer: Layer) -> dict[str, Source]:
-    return {source.name: source for source in layer.sections.get("source", ())}
+    return {source.name: source for source in layer.listed("source")}
 
 
 def given(config: ChannelConfig, channel: Channel) -> dict[str, Source]:

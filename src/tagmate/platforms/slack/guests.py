@@ -1,0 +1,71 @@
+"""Which channels have guests in them. Slack marks only those shared with another organisation."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from tagmate.core.errors import RateLimited
+from tagmate.platforms.cache import Cache
+from tagmate.platforms.shapes import Json, array, records, string
+from tagmate.platforms.slack.api import Api, next_cursor
+
+_EVERYONE = ""
+
+
+def is_guest(user: Json) -> bool:
+    return bool(user.get("is_restricted") or user.get("is_ultra_restricted"))
+
+
+class Guests:
+    """A workspace without guests costs one request an hour."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._all = Cache(self._list, 3600)
+        self._present = Cache(self._any_in)
+
+    async def are_in(self, channel_id: str) -> bool:
+        return bool(await self._all.get(_EVERYONE)) and await self._present.get(channel_id)
+
+    def moved(self, channel_id: str) -> None:
+        """Someone joined or left the channel."""
+        self._present.forget(channel_id)
+
+    def changed(self) -> None:
+        """There is a guest whom the list may lack."""
+        self._all.forget(_EVERYONE)
+        self._present.clear()
+
+    def cancel(self) -> None:
+        self._all.cancel()
+        self._present.cancel()
+
+    async def _list(self, _: str) -> frozenset[str]:
+        return frozenset(
+            [
+                string(user.get("id"))
+                async for page in self._pages("users.list")
+                for user in records(page.get("members"))
+                if is_guest(user) and not user.get("deleted")
+            ]
+        )
+
+    async def _any_in(self, channel_id: str) -> bool:
+        guests = await self._all.get(_EVERYONE)
+        async for page in self._pages("conversations.members", channel=channel_id):
+            if not guests.isdisjoint(map(string, array(page.get("members")))):
+                return True
+        return False
+
+    async def _pages(self, method: str, **args: Any) -> AsyncIterator[Json]:
+        """A large workspace needs more pages than a minute allows, so this waits them out."""
+        cursor = None
+        while True:
+            try:
+                page = await self._api.call(method, limit=999, cursor=cursor, **args)
+            except RateLimited as error:
+                await asyncio.sleep(error.retry_after)
+                continue
+            yield page
+            if not (cursor := next_cursor(page)):
+                return
