@@ -46,6 +46,8 @@ async def import_from(
         with contextlib.closing(Archive(path, report)) as archive:
             found = _EXPORTS[source](archive, services.settings.env)
             await store_all(services, found, report, lambda: reading(archive.done, archive.total))
-    if report.added or report.edited or report.known:
+    if report.channels:
+        for hook in services.registry.after_import:
+            report.problems += await services.registry.attempt(hook, services) or ()
         for cause in await services.search.finish(indexing, vectors=vectors):
-            report.notes.append(f"{cause} Search goes by words until the server can add vectors.")
+            report.note(f"{cause} Search goes by words until the server can add vectors.")

@@ -187,6 +187,15 @@ class Registry:
     def clean(self, text: str) -> str:
         return cleaned(self.redact, text)
 
+    @property
+    def menu(self) -> dict[str, str]:
+        """The first word of each command that `help` lists, with its first summary."""
+        menu: dict[str, str] = {}
+        for command in self.commands:
+            if command.usage:
+                menu.setdefault(command.usage.split()[0].lower(), command.summary)
+        return menu
+
     def find_command(self, text: str) -> tuple[Command, dict[str, str]] | None:
         formatted = _FORMATTED.fullmatch(text)
         for spelling in (text, formatted[2]) if formatted else (text,):
