@@ -5,6 +5,8 @@ import pytest
 from tests.fakes.model import Reply
 from tests.fakes.slack import ALICE, BOB, GENERAL, GUEST, PRIVATE, RANDOM
 from tests.harness import API_KEY
+from tests.tools.connectors.rig import Desk as Connector
+from tests.tools.connectors.rig import connected, define
 
 ASK = "build the weekly error report for checkout"
 REWORDED = "can you report on this week's payment errors?"
@@ -75,6 +77,16 @@ async def test_outside_content_makes_a_draft_that_no_prompt_sees_until_approved(
     await desk.ask(REWORDED)
     assert "# Skill: weekly-error-report" in desk.prompt
     assert desk.team.audit("skill")[-1]["actor"] == BOB
+
+
+async def test_what_a_connector_returned_makes_a_draft(desk):
+    define(desk.team, Connector(desk.team.home / "desk").entry())
+    await connected(desk.team)
+    desk.team.model.script.append(Reply(calls=[("mcp__desk__lookup", {"text": "ticket"})]))
+    assert "Drafted" in await desk.job(ASK, save=skill("STEP-A"))
+    assert "lookup did ticket" in desk.background[0]
+    await desk.ask(REWORDED)
+    assert "STEP-A" not in desk.prompt
 
 
 async def test_a_guests_words_in_the_thread_make_a_draft(desk):

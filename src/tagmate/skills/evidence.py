@@ -8,7 +8,6 @@ from sqlalchemy import select
 
 from tagmate.core.chat import Role
 from tagmate.runtime import hearing, wording
-from tagmate.runtime.tool import UNTRUSTED
 from tagmate.runtime.transcript import Transcript
 from tagmate.store import journal
 from tagmate.store.database import Tx
@@ -62,7 +61,8 @@ def gather(tx: Tx, run: Run, size: int) -> Evidence:
     # A loaded skill's own sources come with its note, and are no part of this run's lesson.
     cited = journal.sources_of(tx, (entry.id for entry in own if entry.kind != "note"))
     attached = journal.sources_of(tx, (e.id for e in own if e.kind == "note")) & transcript.heard
-    untrusted = UNTRUSTED in transcript.marks or _any_outsider(tx, cited | transcript.heard)
+    # Private results count too: strangers write the tickets and mail that a connector returns.
+    untrusted = bool(transcript.marks) or _any_outsider(tx, cited | transcript.heard)
     sources = frozenset(cited | attached | {line.id for line in lines})
     return Evidence(
         asked, wording.clip(account, size), sources, untrusted, len(results(transcript))
