@@ -1,8 +1,12 @@
 import os
+from pathlib import Path
 
 import pytest
 import structlog
 
+from tagmate.config.settings import load_settings
+from tagmate.core.errors import TagmateError
+from tagmate.recall.embedding.local import LocalEmbedder
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.harness import Team
@@ -36,3 +40,20 @@ async def team(request, tmp_path):
         finally:
             await team.stop()
         assert not model.refused
+
+
+@pytest.fixture
+async def model_folder(tmp_path):
+    """The real embedding model, from the hub or its cache. Skips where neither has it."""
+    cache = Path(os.environ.get("HF_HOME", Path.home() / ".cache" / "huggingface"))
+    pattern = "hub/models--Xenova--all-MiniLM-L6-v2/snapshots/*/tokenizer.json"
+    if not any(cache.glob(pattern)):
+        env = {"DATA_DIR": str(tmp_path), "HF_HOME": str(cache)}
+        embedder = LocalEmbedder(load_settings(environ=env))
+        try:
+            await embedder.passages(["A test."])
+        except TagmateError as error:
+            pytest.skip(str(error))
+        finally:
+            await embedder.close()
+    return next(cache.glob(pattern)).parent

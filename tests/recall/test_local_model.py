@@ -8,26 +8,9 @@ from pathlib import Path
 import pytest
 
 from tagmate.config.settings import load_settings
-from tagmate.core.errors import TagmateError
 from tagmate.recall import Document, indexer, put_document
 from tagmate.recall.embedding import local
 from tests.fakes.slack import GENERAL
-
-
-@pytest.fixture
-async def folder(tmp_path):
-    cache = Path(os.environ.get("HF_HOME", Path.home() / ".cache" / "huggingface"))
-    pattern = "hub/models--Xenova--all-MiniLM-L6-v2/snapshots/*/tokenizer.json"
-    if not any(cache.glob(pattern)):
-        env = {"DATA_DIR": str(tmp_path), "HF_HOME": str(cache)}
-        embedder = local.LocalEmbedder(load_settings(environ=env))
-        try:
-            await embedder.passages(["A test."])
-        except TagmateError as error:
-            pytest.skip(str(error))
-        finally:
-            await embedder.close()
-    return next(cache.glob(pattern)).parent
 
 
 def workers():
@@ -37,10 +20,10 @@ def workers():
 
 
 async def test_meaning_is_indexed_in_the_background_and_the_model_comes_and_goes(
-    team, folder, monkeypatch
+    team, model_folder, monkeypatch
 ):
     monkeypatch.setattr(indexer, "EVERY_SECONDS", 0.02)
-    await team.start(TAGMATE_EMBEDDINGS="local", HF_HOME=folder.parents[3], HF_HUB_OFFLINE=1)
+    await team.start(TAGMATE_EMBEDDINGS="local", HF_HOME=model_folder.parents[3], HF_HUB_OFFLINE=1)
     services = team.app.services
     for text in ("My vehicle broke down", "Lunch is at noon", "我们决定迁移数据库", "今天天气很好"):
         await team.say(text)
@@ -67,8 +50,8 @@ async def test_meaning_is_indexed_in_the_background_and_the_model_comes_and_goes
     await team.until(lambda: not workers(), 60)  # and it ends once idle.
 
 
-async def test_the_command_uses_a_folder_and_without_a_model_goes_by_words(team, folder):
-    await team.start(TAGMATE_EMBEDDINGS=folder)
+async def test_the_command_uses_a_folder_and_without_a_model_goes_by_words(team, model_folder):
+    await team.start(TAGMATE_EMBEDDINGS=model_folder)
     vehicle = await team.say("My vehicle broke down")
     lunch = await team.say("Lunch is at noon")
     assert await team.app.services.search.finish() == []

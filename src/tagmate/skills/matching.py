@@ -17,7 +17,7 @@ PERIODS = {"age_skills": DAY, "curate_skills": 7 * DAY}
 
 _CANDIDATES = 12
 # Cosines, on the default embedder's scale: the least for a match, and how far behind the best.
-_CLOSE, _BEHIND = 0.35, 0.1
+_CLOSE, _BEHIND = 0.3, 0.1
 
 
 def register_shelf(tx: Tx, channel_id: int, shelf: Shelf) -> None:
