@@ -74,6 +74,7 @@ messages = Table(
     Index("messages_by_thread", "channel_id", "thread", "at"),
     sqlite_autoincrement=True,
 )
+Index("messages_by_run", messages.c.run_id, sqlite_where=messages.c.run_id.is_not(None))
 
 conversations = Table(
     "conversations",
@@ -115,11 +116,13 @@ runs = Table(
     required("replies", Integer, "0"),  # Messages it has closed; an approval request is one.
     Column("result", Text),  # A sub-task's report, why the run failed, or why it sleeps.
     required("followed", Boolean, "0"),  # Its report was read, or its Retry was used.
+    required("erased", Boolean, "0"),  # Nothing that it read or wrote is kept.
     UniqueConstraint("key"),
     Index("runs_by_conversation", "conversation_id", "state"),
     Index("runs_by_state", "state"),
     Index("runs_by_parent", "parent_id"),
     Index("runs_by_message", "message_id"),
+    Index("runs_by_channel", "channel_id", "ended_at"),
     sqlite_autoincrement=True,
 )
 
@@ -288,6 +291,34 @@ cursors = Table(
     Column("platform", Text, primary_key=True),
     required("first_start", Double),
     required("heard_until", Double),
+    required("restored_at", Double, "0"),  # What was asked before may have been answered already.
+)
+
+# What must not be stored again, whether or not we ever had it.
+tombstones = Table(
+    "tombstones",
+    metadata,
+    serial(),
+    required("cause", Text),
+    reference("channel_id", "channels", nullable=True),  # Null for every channel.
+    required("platform", Text),  # This and the person's id are empty for everyone.
+    required("person", Text),
+    required("since", Double),
+    required("until", Double),
+    required("owed", Boolean),  # Some of what it covers may be stored still.
+    Index("tombstones_by_person", "person", "channel_id"),
+)
+
+# Erasures whose echoes and bytes are yet to be swept away.
+traces = Table(
+    "erasure_traces",
+    metadata,
+    serial(),
+    required("channel_id", Integer),
+    required("at", Double),
+    required("said_at", Double),  # Of the oldest thing erased.
+    Column("words", LargeBinary),  # Their hashes, in order, until their echoes are gone.
+    sqlite_autoincrement=True,
 )
 
 pairings = Table(
