@@ -14,7 +14,7 @@ from tagmate.backends.native import Native
 from tagmate.config.channels import ChannelFiles
 from tagmate.config.settings import Settings, prepare_data_dir
 from tagmate.core.errors import ConfigError, TagmateError
-from tagmate.core.platform import Post
+from tagmate.core.platform import Menus, Post
 from tagmate.core.secrets import Redactor
 from tagmate.core.tasks import Tasks
 from tagmate.delivery.outbox import Outbox
@@ -155,6 +155,9 @@ def _open_platforms(registry: Registry) -> None:
         raise ConfigError(" ".join(problems))
     for problem in problems:
         log.error("a chat platform is left out", cause=problem)
+    for platform in registry.platforms.values():
+        if isinstance(platform, Menus):
+            platform.offer_commands(registry.menu)
 
 
 def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embedded]:

@@ -75,6 +75,7 @@ class Message:
     edited_at: float = 0
     files: tuple[File, ...] = ()
     reply_to: str = ""  # The id of the message that its author picked to answer.
+    more_files: bool = False  # An edit names only some of its files, so the stored ones stay.
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ Call = Literal["send", "edit", "react", "stream_start", "stream_append"]
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    text: int  # Characters of Markdown in one post.
+    text: int  # Characters of Markdown in one post, as `measure` counts them.
     draft_after: float = 1.5  # A reply that is ready sooner is a single post.
     edit_every: float = 3
     append_every: float = 0.7
@@ -24,6 +24,8 @@ class Limits:
     # Without threads, a chain of replies is a conversation, and only a reply to us follows up.
     threads: bool = True
     tables: bool = True  # If it shows none, delivery turns them into code blocks or lists.
+    measure: Callable[[str], int] = len  # Never less than `len`.
+    per_group_minute: int = 0  # Posts and edits together, if each group has such a budget.
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,6 +170,12 @@ class Hosted(Protocol):
 
     def reachable(self) -> None:
         """The listener's port is open."""
+
+
+@runtime_checkable
+class Menus(Protocol):
+    def offer_commands(self, commands: Mapping[str, str]) -> None:
+        """Called before `listen`, with each command's first word and its summary."""
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ import structlog
 from tagmate.core.errors import PlatformError, RateLimited, StreamEnded
 from tagmate.core.platform import Call, Post, Step, Streams
 from tagmate.delivery.sender import Sender
-from tagmate.delivery.split import split
+from tagmate.delivery.split import split_measured
 
 log = structlog.get_logger()
 
@@ -37,7 +37,8 @@ class Draft:
         return self._limits.edit_every if self._shown else min(self._limits.edit_every, 1)
 
     async def show(self, post: Post, take: int) -> None:
-        if time.monotonic() < self._quiet_until:
+        pace = self._sender.pace
+        if time.monotonic() < self._quiet_until or not pace.has_room(self._place.channel):
             return
         try:
             await self._sender.look()
@@ -86,6 +87,7 @@ class Draft:
             self._streaming_until = time.monotonic() + self._limits.stream_seconds
             self._appended(post, take, post.text)
         elif sender.pace.spare_draft(self._place.channel.id):
+            sender.pace.used(self._place.channel)
             await sender.add(lambda key: self._platform.send(self._place, post, key))
             self._shown = post
 
@@ -113,17 +115,18 @@ class Draft:
             self._take, self._of_take = take, post.text
 
     def _fitted(self, post: Post) -> Post:
-        limit = self._limits.text
-        if len(post.text) <= limit:
+        limit, measure = self._limits.text, self._limits.measure
+        if measure(post.text) <= limit:
             return post
-        return replace(post, text=split(post.text[: limit * 2], limit)[0])
+        return replace(post, text=split_measured(post.text[: limit * 2], limit, measure)[0])
 
     async def _try(self, call: Call, make: Callable[[], Awaitable[None]]) -> bool:
         if not self._sender.pace.spare(call):
             return False
+        self._sender.pace.used(self._place.channel)
         try:
             await make()
         except RateLimited as error:
-            self._sender.pace.pause(call, error.retry_after)
+            self._sender.pace.pause(call, error.retry_after, self._place.channel)
             return False
         return True

@@ -14,7 +14,7 @@ import structlog
 
 from tagmate.core.chat import Channel, Message, Person, Place, Role
 from tagmate.core.errors import NotPrivate, PlatformError, RateLimited
-from tagmate.core.platform import Platform, Post, Reactions, Uploads, Whispers
+from tagmate.core.platform import Limits, Platform, Post, Reactions, Uploads, Whispers
 from tagmate.core.secrets import Redactor, cleaned
 from tagmate.core.tasks import Tasks
 from tagmate.delivery import parcels
@@ -24,7 +24,7 @@ from tagmate.delivery.pace import Pace
 from tagmate.delivery.parcels import Address, Parcel, Upload
 from tagmate.delivery.progress import Progress
 from tagmate.delivery.sender import Sender
-from tagmate.delivery.split import split
+from tagmate.delivery.split import split_measured
 from tagmate.delivery.tables import without_tables
 from tagmate.store.channels import change_conversation, open_conversation
 from tagmate.store.database import Database, Tx
@@ -187,7 +187,7 @@ class Outbox:
                     content = await self._upload(sender, content)
                     if content is None:
                         return await self._db.write(_delivered, parcel, sender, ())
-                posts = await _parts(content, sender.platform.limits.text) if content else []
+                posts = await _parts(content, sender.platform.limits) if content else []
                 streamed = draft is not None and await draft.finish(posts[0] if posts else Post())
                 for part, post in list(enumerate(posts))[streamed:]:
                     await sender.put(part, post, last=part == len(posts) - 1)
@@ -231,7 +231,7 @@ class Outbox:
     async def _note(self, place: Place, whole: Post, only_for: str | None, token: str) -> None:
         platform = self._platforms[place.channel.platform]
         try:
-            for post in await _parts(whole, platform.limits.text):
+            for post in await _parts(whole, platform.limits):
                 try:
                     await _show_note(platform, place, post, only_for, token)
                 except RateLimited as error:
@@ -252,11 +252,12 @@ async def _show_note(
     return None
 
 
-async def _parts(post: Post, limit: int) -> list[Post]:
+async def _parts(post: Post, limits: Limits) -> list[Post]:
     """The footer and the buttons go on the last part."""
-    if len(post.text) <= limit:
+    if limits.measure(post.text) <= limits.text:
         return [post]
-    *first, last = await asyncio.to_thread(split, post.text, limit) or [""]
+    pieces = await asyncio.to_thread(split_measured, post.text, limits.text, limits.measure)
+    *first, last = pieces or [""]
     return [*(Post(text, state=post.state) for text in first), replace(post, text=last)]
 
 

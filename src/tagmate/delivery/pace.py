@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict, deque
 
+from tagmate.core.chat import Channel
 from tagmate.core.platform import Call, Limits
 
 # The rest of the edits is kept for turning drafts into answers.
@@ -15,6 +16,22 @@ class Pace:
         self._made: dict[Call, deque[float]] = defaultdict(deque)
         self._paused: dict[Call, float] = {}
         self._last_send: dict[str, float] = {}
+        self._group_rate = limits.per_group_minute
+        self._in_group: dict[str, deque[float]] = defaultdict(deque)
+        self._chat_paused: dict[str, float] = {}
+
+    def has_room(self, channel: Channel) -> bool:
+        """Progress has a quarter of a group's budget at once, then slows, and leaves a quarter."""
+        now, rate = time.monotonic(), self._group_rate
+        if now < self._chat_paused.get(channel.id, 0):
+            return False
+        if not (made := _last_minute(self._in_group.get(channel.id, deque()))):
+            return True
+        return len(made) < rate / 4 or (len(made) < rate * 3 / 4 and now - made[-1] >= 120 / rate)
+
+    def used(self, channel: Channel) -> None:
+        if self._group_rate and channel.kind != "dm":
+            _last_minute(self._in_group[channel.id]).append(time.monotonic())
 
     def spare(self, call: Call) -> bool:
         """Take a call that could be left out, if there is room for it."""
@@ -39,11 +56,18 @@ class Pace:
     def sent(self, channel_id: str) -> None:
         self._last_send[channel_id] = time.monotonic()
 
-    def pause(self, call: Call, seconds: float) -> None:
-        self._paused[call] = time.monotonic() + seconds
+    def pause(self, call: Call, seconds: float, channel: Channel | None = None) -> None:
+        if channel and self._group_rate:  # The limit was that chat's, so others go on.
+            self._chat_paused[channel.id] = time.monotonic() + seconds
+        else:
+            self._paused[call] = time.monotonic() + seconds
 
     def _recent(self, call: Call) -> deque[float]:
-        made, minute_ago = self._made[call], time.monotonic() - 60
-        while made and made[0] < minute_ago:
-            made.popleft()
-        return made
+        return _last_minute(self._made[call])
+
+
+def _last_minute(made: deque[float]) -> deque[float]:
+    minute_ago = time.monotonic() - 60
+    while made and made[0] < minute_ago:
+        made.popleft()
+    return made

@@ -65,6 +65,7 @@ class Sender:
 
     async def _put(self, part: int, post: Post, last: bool) -> None:
         place = self.address.place
+        self.pace.used(place.channel)
         if part >= len(self.sent):
             await self.look()
         if part < len(self.sent):
@@ -90,7 +91,7 @@ class Sender:
             try:
                 return await call()
             except RateLimited as error:
-                self.pace.pause("edit", error.retry_after)
+                self.pace.pause("edit", error.retry_after, self.address.place.channel)
                 wait = error.retry_after
             except Unclear as error:
                 if time.monotonic() > deadline:

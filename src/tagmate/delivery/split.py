@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
@@ -70,6 +71,16 @@ def split(markdown: str, limit: int) -> list[str]:
         pieces.append(head.removesuffix("\n") + cut.close if cut.close else head.rstrip())
         position += cut.at - len(reopen)
         reopen = cut.reopen
+
+
+def split_measured(markdown: str, limit: int, measure: Callable[[str], int]) -> list[str]:
+    """As `split`, for a platform that counts some characters more than once."""
+    scaled = limit * len(markdown) // max(1, measure(markdown))
+    pieces: list[str] = []
+    for piece in split(markdown, max(scaled, MIN_LIMIT)):
+        over = measure(piece) > limit and len(piece) < len(markdown)
+        pieces += split_measured(piece, limit, measure) if over else [piece]
+    return pieces
 
 
 @cache

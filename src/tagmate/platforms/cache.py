@@ -23,14 +23,16 @@ class Cache(Generic[T]):
         self._flights: dict[str, asyncio.Task[T]] = {}
 
     async def get(self, key: str) -> T:
-        entry = self._entries.get(key)
-        if entry and entry[0] > time.monotonic():
-            return entry[1]
+        if self.is_fresh(key):
+            return self._entries[key][1]
         if key not in self._flights:
             flight = self._flights[key] = asyncio.create_task(self._refresh(key))
             # Every caller may have been cancelled by the time it fails.
             flight.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._flights[key])
+
+    def is_fresh(self, key: str) -> bool:
+        return key in self._entries and self._entries[key][0] > time.monotonic()
 
     def put(self, key: str, value: T, seconds: float | None = None) -> None:
         self._entries.pop(key, None)

@@ -126,6 +126,8 @@ class Intake:
         if stored.deleted:
             return None
         if message.edited_at > stored.edited_at:
+            if message.more_files:
+                message = replace(message, files=tuple(messages.files_in(stored.files)))
             messages.rewrite_message(tx, stored.id, message, unjudged=False)
             if messages.differs(stored, message):
                 forget_derived(tx, self._services, channel_id, stored.id)

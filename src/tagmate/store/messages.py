@@ -30,7 +30,11 @@ class Line(NamedTuple):
 
     @property
     def attachments(self) -> list[File]:
-        return [File(**file) for file in orjson.loads(self.files)] if self.files else []
+        return files_in(self.files)
+
+
+def files_in(stored: str | None) -> list[File]:
+    return [File(**file) for file in orjson.loads(stored)] if stored else []
 
 
 _c = messages.c

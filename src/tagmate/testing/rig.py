@@ -22,7 +22,12 @@ from tagmate.web import public
 T = TypeVar("T")
 
 # A platform's real pacing would have every test of progress wait for seconds.
-QUICK: Mapping[str, Any] = {"draft_after": 0.4, "edit_every": 0.1, "append_every": 0.1}
+QUICK: Mapping[str, Any] = {
+    "draft_after": 0.4,
+    "edit_every": 0.1,
+    "append_every": 0.1,
+    "per_group_minute": 0,
+}
 CODE = re.compile(r"channels allow (\w{4}-\w{4})")
 _BUSY = (
     "SELECT 1 FROM runs WHERE state IN ('queued', 'running') "
