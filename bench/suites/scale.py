@@ -25,6 +25,10 @@ from tagmate.recall import queue
 from tagmate.recall.embedding.local import DEFAULT
 from tagmate.store.channels import find_channel
 from tagmate.store.database import Tx, connect
+from tests.fakes.model import FakeModel
+from tests.fakes.slack import ALICE, FakeSlack
+from tests.harness import Team
+from tests.tools.using import descendants
 
 LARGE = "C0"
 QUERIES, REPLIES = 200, 40
@@ -106,10 +110,6 @@ def search(data: Path, channel_id: int) -> tuple[list[float], list[float], float
 
 async def replies(*homes: Path) -> list[tuple[float, float]]:
     """A server's median CPU and wait for a mention. The servers take turns, to share the noise."""
-    from tests.fakes.model import FakeModel
-    from tests.fakes.slack import ALICE, FakeSlack
-    from tests.harness import Team
-
     async with contextlib.AsyncExitStack() as stack:
         taken: dict[Team, list[tuple[float, float]]] = {}
         for home in homes:
@@ -131,8 +131,7 @@ async def replies(*homes: Path) -> list[tuple[float, float]]:
 
 
 def _family(pid: int) -> list[int]:
-    listed = Path(f"/proc/{pid}/task").glob("*/children")
-    return [pid, *(int(child) for path in listed for child in path.read_text().split())]
+    return [pid, *descendants(pid)]
 
 
 def _cpu(pid: int) -> float:

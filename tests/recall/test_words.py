@@ -7,6 +7,7 @@ from tagmate.recall import Document, Search, put_document, remove_document, remo
 from tagmate.recall.dates import find_dates
 from tagmate.recall.sqlite import timeline
 from tagmate.store.schema import messages
+from tests.recall.conftest import START
 
 FOUND_BY = {
     "auth/session.py": "The bug is in src/auth/session.py:42",
@@ -136,3 +137,13 @@ async def test_after_any_changes_a_warm_search_agrees_with_a_fresh_one(store, mo
         assert hits == await Search(store.db).find(1, word, limit=200)
         holders = {key: text for key, text in live.items() if word in text}
         assert {hit.key: hit.text for hit in hits if hit.coverage} == holders
+
+
+async def test_an_index_kept_up_to_date_ranks_as_one_read_afresh(store):
+    rng, keys = random.Random(0), []
+    for _ in range(120):  # Out of order, and some replies come before the message they answer.
+        thread = f"m{rng.randrange(len(keys) + 5)}" if rng.random() < 0.5 else None
+        text = " ".join(rng.sample(["red", "green", "blue", "cat", "dog", "fox", "owl"], 2))
+        keys.append(await store.say(text, thread=thread, at=START + rng.randrange(400_000)))
+        kept = await store.search.find(1, "red fox", limit=200)
+        assert kept == await Search(store.db).find(1, "red fox", limit=200)

@@ -45,6 +45,7 @@ class Timeline:
         self.shelves: list[Row] = []
         self.traits = {name: np.zeros(1, _TRAITS[name]) for name in TRAITS}
         self._common: dict[str, Array] = {}
+        self._links = np.zeros((3, 0), np.intp)
         self._forget_signs()
         self._link()
 
@@ -84,8 +85,9 @@ class Timeline:
                 for term, held in self._common.items()
             }
         self.shelves = found
+        known = 0 if removed else len(self)
         if self._read_new(tx) or removed:
-            self._link()
+            self._link(known)
 
     def refresh_signs(self, tx: Tx, model: str, size: int) -> None:
         """Only this model's, and of this size: a server may swap the model behind a name."""
@@ -125,26 +127,43 @@ class Timeline:
             self.signs[:, where], self.signed[where] = signs, True
         self._reached[shelf_id] = last
 
-    def _link(self) -> None:
-        """A reply's neighbours are in its thread; another message's are around it in the chat."""
+    def _link(self, known: int = 0) -> None:
+        """A reply's neighbours are in its thread; another message's are around it in the chat.
+
+        The first `known` entries were linked before, so only threads that grew since are sorted.
+        """
         at, thread = self.traits["at"], self.traits["thread"]
-        self.before, self.after, self.root = np.zeros((3, len(self)), np.intp)
-        said = np.flatnonzero(thread >= 0)[1:]
-        said = said[np.argsort(at[said], kind="stable")]
-        in_thread = self.traits["flags"][said] & REPLY > 0
-        top, replies = said[~in_thread], said[in_thread]
+        self._links = np.pad(self._links[:, :known], ((0, 0), (0, len(self) - known)))
+        self.before, self.after, self.root = self._links
+        said, in_thread = thread >= 0, self.traits["flags"] & REPLY > 0
+        said[0] = False
+        top = self._by_time(said & ~in_thread)
+        self.before[top] = self.after[top] = 0
         self._chain(top, np.diff(at[top]) <= PAUSE)
+        if known:
+            said &= np.isin(thread, thread[known:])
+        self._link_threads(top[said[top]], self._by_time(said & in_thread))
+        first = np.flatnonzero((self.before == self.root) & (self.root > 0))
+        self.after[self.root[first]] = first
+
+    def _link_threads(self, top: Array, replies: Array) -> None:
         if not len(replies):
             return
+        thread = self.traits["thread"]
         replies = replies[np.argsort(thread[replies], kind="stable")]
         same = np.diff(thread[replies]) == 0
+        self._links[:, replies] = 0
         self._chain(replies, same)
         if len(top):
             top = top[np.argsort(thread[top])]
             roots = top[np.searchsorted(thread[top], thread[replies]).clip(max=len(top) - 1)]
             self.root[replies] = np.where(thread[roots] == thread[replies], roots, 0)
-            first = replies[np.append(True, ~same) & (self.root[replies] > 0)]
-            self.before[first], self.after[self.root[first]] = self.root[first], first
+            first = replies[np.append(True, ~same)]
+            self.before[first] = self.root[first]
+
+    def _by_time(self, chosen: Array) -> Array:
+        positions = np.flatnonzero(chosen)
+        return positions[np.argsort(self.traits["at"][positions], kind="stable")]
 
     def _chain(self, order: Array, joined: Array) -> None:
         earlier, later = order[:-1][joined], order[1:][joined]
