@@ -60,6 +60,7 @@ async def test_the_command_uses_a_folder_and_without_a_model_goes_by_words(team,
     status, out, _ = await team.cli(*command, stdin=b"\xef\xbb\xbfcar trouble\r\n\r\nfood")
     ids = [[hit["id"] for hit in json.loads(line)] for line in out.splitlines()]
     assert (status, ids) == (0, [[vehicle], [], [lunch]])
+    assert not list(team.home.rglob(".onnxruntime"))  # Where its telemetry would keep an id.
 
     status, out, _ = await team.cli("search", "-c", "#general", "noon", TAGMATE_EMBEDDINGS="local")
     assert status == 0 and "Lunch is at noon" in out.splitlines()[1]

@@ -178,7 +178,8 @@ class LocalEmbedder:
     async def _spawn(self) -> asyncio.subprocess.Process:
         given = os.environ | dict(self._settings.env)
         env = {name: value for name, value in given.items() if _PASSED_ON.fullmatch(name)}
-        env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+        env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
+        env |= {"OPENBLAS_NUM_THREADS": "1"}
         shared = env.keys() & {"HF_HOME", "HF_HUB_CACHE"}
         cache = None if shared else str(self._settings.data_dir / "models")
         hub = {"repository": self.name, "cache": cache, "download": self.may_download}
