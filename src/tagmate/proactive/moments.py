@@ -55,7 +55,7 @@ def parse(written: str, zone: tzinfo, now: float) -> float:
         if re.fullmatch(r"\d{10}(\.\d+)?", text):
             return float(text)
         return now + delay if (delay := _delay(text)) else _absolute(text, zone, now)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise TagmateError(
             f"I can't use the time {written[:60]!r}: {error}. Write it as YYYY-MM-DD HH:MM."
         ) from None

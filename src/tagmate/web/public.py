@@ -12,6 +12,7 @@ from tagmate.app import App
 from tagmate.core.http import Route
 from tagmate.core.platform import Hosted
 from tagmate.core.tasks import Tasks
+from tagmate.runtime.plugins import Registry
 
 log = structlog.get_logger()
 
@@ -37,7 +38,7 @@ async def _listen(app: App) -> None:
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(app.connected(), 0 if hosted else _CHAT_FIRST)
     while True:
-        if await asyncio.to_thread(_needed, routes):
+        if await asyncio.to_thread(_needed, registry, routes):
             serving = await asyncio.to_thread(importlib.import_module, "tagmate.web.serving")
             try:
                 family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -54,5 +55,11 @@ async def _listen(app: App) -> None:
         await asyncio.sleep(LOOK_EVERY)
 
 
-def _needed(routes: Iterable[Route]) -> bool:
-    return any(route.needed is None or route.needed() for route in routes)
+def _needed(registry: Registry, routes: Iterable[Route]) -> bool:
+    for route in routes:
+        try:
+            if route.needed is None or route.needed():
+                return True
+        except Exception as error:  # One plugin's fault must not keep the port shut for the rest.
+            registry.report(route.path, error)
+    return False

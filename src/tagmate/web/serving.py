@@ -20,6 +20,8 @@ log = structlog.get_logger()
 
 BODY_SECONDS = 15
 MAX_CONNECTIONS = 256
+# Hanging up on a caller that is still sending would lose it the answer that says why.
+_DISCARD = 25 * 2**20
 
 
 class _Server(uvicorn.Server):
@@ -71,17 +73,17 @@ async def _respond(route: Route, request: requests.Request) -> Response:
 
 async def _reply(route: Route, request: requests.Request) -> Reply:
     close = {"Connection": "close"}
-    too_large = Reply(413, f"The body is over {route.limit:,} bytes.", headers=close)
-    if int(request.headers.get("content-length", 0)) > route.limit:
-        return too_large
-    body = bytearray()
+    body, size = bytearray(), 0
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
-                body += chunk
-                if len(body) > route.limit:
-                    return too_large
+                if (size := size + len(chunk)) <= route.limit:
+                    body += chunk
+                elif size > route.limit + _DISCARD:
+                    break
     except (TimeoutError, requests.ClientDisconnect):
         return Reply(408, f"The body did not arrive within {BODY_SECONDS} s.", headers=close)
+    if size > route.limit:
+        return Reply(413, f"The body is over {route.limit:,} bytes.", headers=close)
     headers = dict(request.headers)
     return await route.handle(Request(request.method, request.path_params, headers, bytes(body)))

@@ -68,6 +68,7 @@ def park(ctx: Context, sleep: Sleep, tx: Tx, worked: float) -> None:
     if not move_run(tx, run.id, "waiting", kind=KIND, worked=worked, **asleep):
         return
     _step_aside(tx, services, run)
+    endings.invite_follow_ups(tx, find_runs(tx, runs.c.id == run.id)[0])  # Its lane has changed.
     approvals.end_grants(tx, run)  # Nobody meant "for this task" to last for days.
     tx.run(delete(sleeps).where(_c.run_id == run.id))
     where = {"run_id": run.id, "channel_id": run.channel_id, "thread": run.place.thread}
@@ -80,7 +81,6 @@ def park(ctx: Context, sleep: Sleep, tx: Tx, worked: float) -> None:
         footer = sleep.words[0].upper() + sleep.words[1:]
         post = Post(sleep.message, footer=footer, buttons=(endings.stop_button(run),))
     services.outbox.put(tx, endings.reply_address(run), post, ctx.transcript.people)
-    endings.invite_follow_ups(tx, run)
 
 
 def _step_aside(tx: Tx, services: Services, run: Run) -> None:
