@@ -28,7 +28,8 @@ from tagmate.delivery.split import split_measured
 from tagmate.delivery.tables import without_tables
 from tagmate.store.channels import change_conversation, open_conversation
 from tagmate.store.database import Database, Tx
-from tagmate.store.messages import add_message, find_message, rewrite_message
+from tagmate.store.journal import is_erased
+from tagmate.store.messages import add_message, erase_message, find_message, rewrite_message
 
 log = structlog.get_logger()
 
@@ -57,7 +58,7 @@ class Outbox:
     ) -> None:
         self._db, self._platforms, self._data_dir = db, platforms, data_dir
         self._redact, self._clean = redact, partial(cleaned, redact)
-        self._paces = {name: Pace(platform.limits) for name, platform in platforms.items()}
+        self._paces = {name: Pace(platform) for name, platform in platforms.items()}
         self._reacting = {n: p for n, p in platforms.items() if isinstance(p, Reactions)}
         self._desks: dict[str, _Desk] = {}
         self._in_order: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
@@ -267,7 +268,9 @@ def _delivered(tx: Tx, parcel: Parcel, sender: Sender, posts: Sequence[Post]) ->
     parcels.note_delivered(tx, parcel, sender.sent)
     for message_id, post in zip(sender.sent, posts, strict=False):
         thread = sender.platform.thread_of(address.place, message_id)
-        if post.state != "waiting":
+        if address.run_id and is_erased(tx, address.run_id):  # It was already on its way.
+            erase_message(tx, address.channel_id, message_id)
+        elif post.state != "waiting":
             place, now = Place(address.place.channel, thread), time.time()
             message = Message(place, message_id, _SELF, post.text, now)
             if add_message(tx, address.channel_id, message, address.run_id) is None:
