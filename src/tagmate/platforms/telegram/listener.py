@@ -19,6 +19,7 @@ log = structlog.get_logger()
 
 POLL_SECONDS = 25
 ALBUM_SECONDS = 0.6  # An album is whole once no part has come for this long.
+CONFLICT_SECONDS = 1
 BATCH = 100
 WEBHOOK = "The bot has a webhook, so Telegram sends its messages to another service."
 WEBHOOK_FIX = (
@@ -157,6 +158,6 @@ def _explain(error: PlatformError) -> float:
             raise ConfigError(f"{WEBHOOK} {WEBHOOK_FIX}") from None
         if error.status == 409:
             log.warning(CONFLICT)
-            return 1
+            return CONFLICT_SECONDS
     log.warning("Telegram can't be reached", cause=str(error))
     return error.retry_after if isinstance(error, RateLimited) else 0
