@@ -94,7 +94,7 @@ async def running(
     prepare_data_dir(settings)
     async with contextlib.AsyncExitStack() as stack:
         owner = stack.enter_context(recovery.ownership(settings.data_dir, serving=serving))
-        migrate(settings.database)
+        migrate(settings.store)
         registry = load_registry(settings, redact or Redactor(settings.env), plugins)
         local = _add_platforms(registry, serving)
         services, engine = _wire(registry, owner, serving)
@@ -162,7 +162,7 @@ def _open_platforms(registry: Registry) -> None:
 
 def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embedded]:
     settings = registry.settings
-    db = Database(settings.database)
+    db = Database(settings.store)
     outbox = Outbox(db, registry.platforms, registry.redact, settings.data_dir)
 
     def alert(tx: Tx, run: Run, text: str) -> None:
@@ -172,7 +172,7 @@ def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embe
         lambda conversation: advance(services, conversation), settings.tagmate_max_runs
     )
     files = ChannelFiles(settings, registry.schemas)
-    meter = Meter(db, settings.tagmate_tokens_per_day, alert)
+    meter = Meter(db, files.installation, owner, alert)
     off = is_off(settings.tagmate_embeddings)
     services = Services(
         settings=settings,

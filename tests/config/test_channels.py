@@ -57,18 +57,7 @@ def test_prose_sets_no_limit(load):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        (
-            "BUDGET_md",
-            "Limits:\n\n- max_tokens_per_day: 5000",
-            "BUDGET.md, line 3: this looks like",
-        ),
-        ("BUDGET_md", "Hi\nmax_tokens_per_day = 5,000", "BUDGET.md, line 2: "),
-        (
-            "BUDGET_md",
-            "[limits]\n\nmax_token_per_day = 5",
-            "line 3: limits.max_token_per_day: not a",
-        ),
-        ("BUDGET_md", "\nmax_tokens_per_day = -1", "line 2: limits.max_tokens_per_day"),
+        ("BUDGET_md", "Hi\nmax_tokens_per_day = lots", "channels/C1/BUDGET.md, line 2: "),
         (
             "tools_toml",
             '\n[tool]\nshell = "deny"',

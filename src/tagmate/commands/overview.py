@@ -3,21 +3,19 @@
 import time
 from collections import Counter
 
-from sqlalchemy import select
-
 from tagmate.commands.conversation import at_top_level
 from tagmate.commands.model import describe
 from tagmate.commands.spelling import code, phrase
 from tagmate.commands.tools import RULES, rules_here
-from tagmate.governance import approvals
-from tagmate.governance.meter import accounts
+from tagmate.governance import approvals, ledger
+from tagmate.governance.caps import Payer, Pot
 from tagmate.runtime import wording
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 from tagmate.store.channels import find_conversation
 from tagmate.store.database import Tx
 from tagmate.store.runs import UNFINISHED, Run, find_runs
-from tagmate.store.schema import runs, spend
+from tagmate.store.schema import runs
 
 MAX_RUNS_SHOWN = 10
 _WORK = {"mention": "request", "follow_up": "request", "task": "sub-task"}
@@ -48,12 +46,11 @@ async def _settings(ctx: Context) -> str:
 
 
 def _state(tx: Tx, ctx: Context) -> tuple[int, bool, list[tuple[Run, str]]]:
-    today = accounts(ctx.channel_id, ctx.run.id, time.time())["a1"]
-    spent = tx.one(select(spend.c.used).where(spend.c.account == today))
+    used, _ = ledger.spent(tx, Payer(ctx.channel_id), Pot("day"))
     conversation = find_conversation(tx, ctx.channel_id, ctx.place.thread)
     found = find_runs(tx, runs.c.channel_id == ctx.channel_id, UNFINISHED, runs.c.kind != "command")
     work = [(run, _doing(tx, run)) for run in found]
-    return spent.used if spent else 0, bool(conversation and conversation.muted), work
+    return used, bool(conversation and conversation.muted), work
 
 
 def _doing(tx: Tx, run: Run) -> str:

@@ -1,6 +1,5 @@
 """A channel's folder, laid over `channels/default/` and read again whenever it changes."""
 
-import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,23 +9,23 @@ from typing import Any, TypeVar
 
 from filelock import FileLock
 
+from tagmate.config.budget import Budget, parse_budget
+from tagmate.config.installation import WHERE, InstallationFiles
 from tagmate.config.policy import (
     Access,
     Approvals,
-    Budget,
     Llm,
     Rule,
     Schemas,
     Section,
-    parse_budget,
     parse_policy,
 )
 from tagmate.config.settings import Settings
-from tagmate.config.text import read_text, write_text
+from tagmate.config.text import Found, find_files, read_found, read_text, stamp, write_text
 from tagmate.core.errors import ConfigError
 
 DEFAULT = "default"
-_FILES = {"channel.md": "CHANNEL.md", "tools.toml": "tools.toml", "budget.md": "BUDGET.md"}
+FILES = {"channel.md": "CHANNEL.md", "tools.toml": "tools.toml", "budget.md": "BUDGET.md"}
 _BUNDLED = ("tools", "mcp_server", "source")
 _STRICTEST_FIRST: tuple[Rule, ...] = ("deny", "ask", "allow")
 
@@ -121,6 +120,9 @@ class ChannelFiles:
         )
         self._budget = Budget()
         self._layers: dict[str, tuple[object, Layer]] = {}
+        # Told, on any thread, of each folder that is read anew, by its path within DATA_DIR.
+        self.watchers: list[Callable[[str], None]] = []
+        self.installation = InstallationFiles(settings, self._changed)
 
     def load(self, folder: str) -> ChannelConfig:
         """Raises ConfigError, naming the file and line, if either folder can't be read."""
@@ -159,10 +161,11 @@ class ChannelFiles:
 
     def _cached(self, where: str) -> Layer:
         found = self._find(where)
-        stamp = [_stamp(entry) for entry in found.values()]
+        now = [stamp(entry) for entry in found.values()]
         cached = self._layers.get(where)
-        if cached is None or cached[0] != stamp:
-            cached = self._layers[where] = stamp, self._read(where, found)
+        if cached is None or cached[0] != now:
+            self._changed(where)
+            cached = self._layers[where] = now, self._read(where, found)
         return cached[1]
 
     def edit_policy(self, folder: str, change: Callable[[Any], None]) -> None:
@@ -180,35 +183,32 @@ class ChannelFiles:
             parse_policy(text, label, self._schemas)
             write_text(path, text)
 
+    def edit_budget(self, folder: str | None, change: Callable[[str, str], str]) -> None:
+        """Rewrite a channel's `BUDGET.md`, or the installation's, as `change(text, label)`."""
+        where = WHERE if folder is None else f"channels/{folder}"
+        home = self._home if folder is None else self._root / folder
+        with FileLock(self._root / ".lock"):
+            found = find_files(home, where, FILES)
+            text, label = read_found(found, where, "BUDGET.md")
+            parse_budget(text := change(text, label), label)
+            write_text(home / Path(label).name, text)
+
     def move(self, old: str, new: str) -> None:
         """A channel got a new id. Its rules and limits must follow it."""
         if (self._root / old).is_dir() and not (self._root / new).exists():
             (self._root / old).rename(self._root / new)
 
-    def _find(self, where: str) -> dict[str, os.DirEntry[str]]:
-        """The folder's files, in any letter case: a `budget.md` must not lapse unnoticed."""
-        found: dict[str, os.DirEntry[str]] = {}
-        try:
-            with os.scandir(f"{self._home}/{where}") as entries:
-                for entry in entries:
-                    name = _FILES.get(entry.name.lower())
-                    if name and found.setdefault(name, entry) is not entry:
-                        raise ConfigError(f"{where} has {name} twice. Keep one.")
-        except FileNotFoundError:
-            pass
-        except OSError as error:
-            raise ConfigError(f"{where} can't be read: {error.strerror}.") from None
-        return found
+    def _changed(self, where: str) -> None:
+        for watcher in self.watchers:
+            watcher(where)
 
-    def _read(self, where: str, found: Mapping[str, os.DirEntry[str]]) -> Layer:
-        def read(name: str) -> tuple[str, str]:
-            entry = found.get(name)
-            label = f"{where}/{entry.name if entry else name}"
-            return read_text(Path(entry.path), label) if entry else "", label
+    def _find(self, where: str) -> Found:
+        return find_files(f"{self._home}/{where}", where, FILES)
 
-        sections = parse_policy(*read("tools.toml"), self._schemas)
-        sections["limits"] = parse_budget(*read("BUDGET.md"))
-        return Layer(read("CHANNEL.md")[0].strip(), sections)
+    def _read(self, where: str, found: Found) -> Layer:
+        sections = parse_policy(*read_found(found, where, "tools.toml"), self._schemas)
+        sections["limits"] = parse_budget(*read_found(found, where, "BUDGET.md"))
+        return Layer(read_found(found, where, "CHANNEL.md")[0].strip(), sections)
 
 
 def _keep_to_own_provider(llm: Llm, chosen: Llm) -> Llm:
@@ -220,11 +220,3 @@ def _keep_to_own_provider(llm: Llm, chosen: Llm) -> Llm:
     if re.match(r"[\w-]+/", (llm.embedding_model or "").strip()):
         own["embedding_model"] = chosen.embedding_model
     return llm.model_copy(update=own)
-
-
-def _stamp(entry: os.DirEntry[str]) -> tuple[object, ...]:
-    try:
-        stat = entry.stat()
-    except OSError:  # Reading it will say why.
-        return (entry.name,)
-    return entry.name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

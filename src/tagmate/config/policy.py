@@ -1,4 +1,4 @@
-"""What `tools.toml` and `BUDGET.md` may say, and errors that name the file and line."""
+"""What `tools.toml` may say, and errors that name the file and line."""
 
 import difflib
 import re
@@ -12,7 +12,6 @@ from tagmate.config.settings import Level, Span, lowered
 from tagmate.core.errors import ConfigError
 
 Rule = Literal["allow", "ask", "deny"]
-Tokens = Annotated[int, Field(ge=0, lt=2**62)]
 Schemas = Mapping[str, TypeAdapter[Any]]
 
 
@@ -53,13 +52,6 @@ class Approvals(Section):
     expire_hours: Span = 24
 
 
-class Budget(Section):
-    max_tokens_per_request: Tokens = 2_000_000
-    max_tokens_per_day: Tokens = 10_000_000
-    max_tokens_per_month: Tokens | None = None
-    alert_at_percent: float = Field(default=80, gt=0, le=100)
-
-
 def core_schemas() -> dict[str, TypeAdapter[Any]]:
     return {
         "llm": TypeAdapter(Llm),
@@ -72,7 +64,7 @@ def core_schemas() -> dict[str, TypeAdapter[Any]]:
 def parse_policy(text: str, label: str, schemas: Schemas) -> dict[str, Any]:
     """Each top-level table of a TOML file, checked against its schema."""
     sections = {}
-    for written, value in _toml(text, label).items():
+    for written, value in parse_toml(text, label).items():
         name = written.lower()
         if name not in schemas:
             guess = difflib.get_close_matches(name, schemas, 1)
@@ -91,33 +83,7 @@ def parse_policy(text: str, label: str, schemas: Schemas) -> dict[str, Any]:
     return sections
 
 
-_TOML_LINE = re.compile(r"\s*(\[\s*\w+\s*\]\s*(#.*)?$|[\w.\"-]+\s*=)")
-_LIMIT_IN_PROSE = re.compile(r"(max[_ -]tokens|alert[_ -]at)[\w\\ -]*\W*\d", re.IGNORECASE)
-
-
-def parse_budget(text: str, label: str) -> Budget:
-    """BUDGET.md is bare TOML, fenced TOML or prose. Prose is blanked, so line numbers hold."""
-    lines = []
-    for number, line in enumerate(text.split("\n"), 1):
-        is_toml = _TOML_LINE.match(line)
-        if not is_toml and not line.lstrip().startswith("#") and _LIMIT_IN_PROSE.search(line):
-            raise ConfigError(
-                f"{label}, line {number}: this looks like a limit but would not apply. "
-                "Write it on a line of its own, as: max_tokens_per_day = 500000"
-            )
-        lines.append(line if is_toml else "")
-    first = next((n for n, line in enumerate(lines) if line), None)
-    if first is None:
-        return Budget()
-    if not any(line.lstrip().startswith("[") for line in lines):
-        lines = [f"limits.{line.strip()}" if line else "" for line in lines]
-    limits: Budget = parse_policy("\n".join(lines), label, {"limits": TypeAdapter(Budget)})[
-        "limits"
-    ]
-    return limits
-
-
-def _toml(text: str, label: str) -> dict[str, Any]:
+def parse_toml(text: str, label: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text + "\n")
     except RecursionError:

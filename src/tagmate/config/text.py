@@ -3,6 +3,7 @@
 import io
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from dotenv.parser import parse_stream
@@ -10,6 +11,8 @@ from dotenv.parser import parse_stream
 from tagmate.core.errors import ConfigError
 
 MAX_FILE_BYTES = 256 * 1024
+
+Found = Mapping[str, os.DirEntry[str]]
 
 
 def read_text(path: Path, label: str, most: int = MAX_FILE_BYTES) -> str:
@@ -25,6 +28,41 @@ def read_text(path: Path, label: str, most: int = MAX_FILE_BYTES) -> str:
         if isinstance(error, FileNotFoundError) and not path.is_symlink():
             return ""
         raise ConfigError(f"{label} can't be read: {error.strerror}.") from None
+
+
+def find_files(folder: str | Path, where: str, names: Mapping[str, str]) -> Found:
+    """A folder's files, in any letter case: a `budget.md` must not lapse unnoticed.
+
+    `names` gives each one's proper name by its name in lower case. Errors call the folder `where`.
+    """
+    found: dict[str, os.DirEntry[str]] = {}
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                name = names.get(entry.name.lower())
+                if name and found.setdefault(name, entry) is not entry:
+                    raise ConfigError(f"{where} has {name} twice. Keep one.")
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise ConfigError(f"{where} can't be read: {error.strerror}.") from None
+    return found
+
+
+def read_found(found: Found, where: str, name: str) -> tuple[str, str]:
+    """A file's text, or "" if there is none, and what errors should call it."""
+    entry = found.get(name)
+    label = f"{where}/{entry.name if entry else name}"
+    return read_text(Path(entry.path), label) if entry else "", label
+
+
+def stamp(entry: os.DirEntry[str]) -> tuple[object, ...]:
+    """It differs once the file has changed."""
+    try:
+        stat = entry.stat()
+    except OSError:  # Reading it will say why.
+        return (entry.name,)
+    return entry.name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def write_text(path: Path, text: str) -> None:

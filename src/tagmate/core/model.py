@@ -37,6 +37,33 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
+class Rates:
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+    @classmethod
+    def of(
+        cls,
+        input: float,
+        output: float,
+        cache_read: float | None = None,
+        cache_write: float | None = None,
+    ) -> "Rates":
+        """Cached input with no rate of its own costs what other input does."""
+        read, write = (input if rate is None else rate for rate in (cache_read, cache_write))
+        return cls(input, output, read, write)
+
+    def cost(self, used: Usage) -> float:
+        fresh = max(used.input - used.cache_read - used.cache_write, 0)
+        cached = used.cache_read * self.cache_read + used.cache_write * self.cache_write
+        return (fresh * self.input + cached + used.output * self.output) / 10**6
+
+
+@dataclass(frozen=True, slots=True)
 class Said:
     """Input for the model to read."""
 
@@ -92,6 +119,9 @@ class Model(Protocol):
 
     def output_limit(self, thinking: Thinking | None) -> int:
         """The `max_output` to ask for when no budget is tight."""
+
+    def rates(self, input_tokens: int) -> Rates | None:
+        """Its list price for a prompt of this size, if that is known."""
 
     async def request(self, prompt: Prompt, on_text: Callable[[str], None]) -> Response:
         """Make exactly one streamed request, with no retry. Raises ModelError.

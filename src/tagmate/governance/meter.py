@@ -1,76 +1,51 @@
 """The one meter: every model request reserves its worst case first, and settles after."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
-from sqlalchemy import ColumnElement, bindparam, func, insert, select, update
+import structlog
 
-from tagmate.config.policy import Budget
+from tagmate.config.budget import Budget
+from tagmate.config.installation import InstallationFiles
+from tagmate.config.prices import rates_in
 from tagmate.core import tokens
-from tagmate.core.errors import LimitReached, ModelError
-from tagmate.core.model import Model, Prompt, Response, Usage
-from tagmate.store.database import Database, Tx, upsert
+from tagmate.core.errors import ConfigError, ModelError
+from tagmate.core.model import Model, Prompt, Rates, Response, Usage
+from tagmate.governance import audit, ledger
+from tagmate.governance.caps import Cap, CapReached, Payer, caps_of
+from tagmate.governance.ledger import Allowance, Ask, Hold
+from tagmate.store.database import Database, Tx
 from tagmate.store.runs import Run
-from tagmate.store.schema import runs, spend, usage
 
-Allowance = Callable[[Tx], int]  # Tokens left under a further cap, less those that are held.
+log = structlog.get_logger()
 
-_LEAST_OUTPUT = 256  # With less room than this, an answer is not worth starting.
-_ACCOUNTS = spend.c.account.in_([bindparam(f"a{n}") for n in range(4)])
-_BALANCES = select(spend).where(_ACCOUNTS)
-_HOLD = upsert(spend).on_conflict_do_update(
-    index_elements=["account"], set_={"held": spend.c.held + upsert(spend).excluded.held}
-)
-_CHARGE = (
-    update(spend)
-    .where(_ACCOUNTS)
-    .values(used=spend.c.used + bindparam("tokens"), held=spend.c.held - bindparam("released"))
-    .returning(spend.c.account, spend.c.used)
-)
-_OPEN = insert(usage).returning(usage.c.id)
-_CLOSE = update(usage).where(usage.c.id == bindparam("request"), usage.c.held.is_not(None))
-
-_BUDGET = "The operator can raise it with `{}` in the channel's BUDGET.md."
-_CAPS = (
-    ("This request", "for one request", _BUDGET.format("max_tokens_per_request")),
-    ("This channel", "a day", "It resets at midnight UTC. " + _BUDGET.format("max_tokens_per_day")),
-    (
-        "This channel",
-        "a month",
-        "It resets on the 1st (UTC). " + _BUDGET.format("max_tokens_per_month"),
-    ),
-    (
-        "This installation",
-        "a day",
-        "It resets at midnight UTC. The operator can raise it with `TAGMATE_TOKENS_PER_DAY`.",
-    ),
-)
+_LOCAL = "ollama/"  # The one provider that is known to run on the operator's own machines.
+_NOTHING = Usage(cost=0)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class _Hold:
-    request: int
-    accounts: dict[str, str]
-    tokens: int
-    output: int
+class Priced(Protocol):
+    @property
+    def name(self) -> str: ...
 
-
-def accounts(channel_id: int, root_id: int, at: float) -> dict[str, str]:
-    """What a request counts against, in the order of _CAPS."""
-    day = time.strftime("%Y-%m-%d", time.gmtime(at))
-    channel = f"channel:{channel_id}"
-    names = f"run:{root_id}", f"{channel}:{day}", f"{channel}:{day[:7]}", f"all:{day}"
-    return {f"a{n}": name for n, name in enumerate(names)}
+    def rates(self, input_tokens: int) -> Rates | None: ...
 
 
 class Meter:
     def __init__(
-        self, db: Database, tokens_per_day: int, alert: Callable[[Tx, Run, str], None]
+        self,
+        db: Database,
+        installation: InstallationFiles,
+        owner: str,
+        alert: Callable[[Tx, Run, str], None],
     ) -> None:
-        self._db, self._tokens_per_day, self._alert = db, tokens_per_day, alert
+        self._db, self._installation, self._owner, self._alert = db, installation, owner, alert
+
+    def caps(self, budget: Budget | None) -> tuple[Cap, ...]:
+        """A channel's caps and the installation's; with no channel's, the installation's alone."""
+        return caps_of(budget, self._installation.load().budget)
 
     async def request(
         self,
@@ -85,173 +60,139 @@ class Meter:
         allowance: Allowance | None = None,
     ) -> Response:
         """Make one request within the caps. `keep` shares the transaction that settles it."""
-        hold = await self._hold(run, budget, allowance, model.name, prompt, purpose)
+        sizes = tokens.most_input(prompt), tokens.likely_input(prompt), prompt.max_output
+        ask, own = self.quote(Payer.of(run), budget, model, purpose, *sizes)
+        hold = await self._hold(ask, allowance)
         written = 0
 
         def count(text: str) -> None:
             nonlocal written
-            written += len(text) or 4
+            written += len(text.encode(errors="replace")) or 4
             on_text(text)
-
-        def estimate(extra: int = 0) -> Usage:
-            return Usage(tokens.likely_input(prompt), min((written + extra) // 3, hold.output))
 
         try:
             response = await model.request(replace(prompt, max_output=hold.output), count)
         except BaseException as error:
-            # Providers report nothing for a broken or cancelled stream, but may bill for it.
-            free = isinstance(error, ModelError) and not error.billed and not written
-            self._db.write(self._settle, run, budget, hold, Usage() if free else estimate(), True)
+            # Providers report nothing for a broken or cancelled stream, and may bill all of it.
+            if isinstance(error, ModelError) and not error.billed and not written:
+                self._db.write(ledger.settle, hold, _NOTHING)
+            else:
+                guess = _estimate(ask, min(written // 3, hold.output))
+                self._db.write(self._settle, run, ask, hold, guess, (hold.tokens, hold.cost))
             raise
-        unreported = not response.usage.input
-        used = estimate(len(str(response.calls))) if unreported else response.usage
+        used, at_most = _priced(response.usage, own), None
+        if not used.input:
+            written += len(str(response.calls))
+            used, most = _estimate(ask, min(written // 3, hold.output)), min(written, hold.output)
+            at_most = ask.worst(False, most), ask.worst(True, most)
+        # A cap left it no room to say anything, so it is the cap that stops the run.
+        tight = hold.tight if response.truncated and not response.text.strip() else None
 
-        def settle(tx: Tx) -> None:
-            self._settle(tx, run, budget, hold, used, unreported)
+        def settle(tx: Tx) -> CapReached | None:
+            self._settle(tx, run, ask, hold, used, at_most, response.thinking)
+            if tight:
+                [now] = ledger.balances(tx, ask.payer, [tight.cap])
+                wanted = ask.worst(tight.cap.money, ask.output)
+                return CapReached(now, wanted, wanted)
             if keep:
                 keep(tx, response)
+            return None
 
-        await self._db.write(settle)
+        if reached := await self._db.write(settle):
+            raise reached
         return response
 
     async def embed(
         self,
         channel_id: int,
         budget: Budget,
-        model: str,
+        model: Priced,
         texts: Sequence[str],
         request: Callable[[], Awaitable[tuple[Any, int]]],
     ) -> Any:
-        """Request embeddings. With no run to recover it by, the worst case is paid first."""
-        most = sum(len(text.encode()) + 2 for text in texts)
-        paid, names = await self._db.write(self._prepay, channel_id, budget, model, most)
-
-        def settle(tx: Tx, used: int, estimated: bool) -> None:
-            tx.run(update(usage).where(usage.c.id == paid).values(input=used, estimated=estimated))
-            tx.all(_CHARGE, names | {"tokens": used - most, "released": 0})
-
-        used, billed = sum(map(tokens.likely, texts)), 0
+        """Request embeddings. It stops at the alert levels, so as never to take a reply's room."""
+        sizes = sum(len(text.encode()) + 2 for text in texts), sum(map(tokens.likely, texts)), 0
+        ask, _ = self.quote(Payer(channel_id), budget, model, "embedding", *sizes)
+        hold = await self._hold(replace(ask, modest=True), None)
+        used, unsure = _estimate(ask, 0), True
         try:
             vectors, billed = await request()
+            if billed:
+                used, unsure = _priced(Usage(billed), ask.rates), False
         except ModelError as error:
-            used *= error.billed
+            if not error.billed:
+                used, unsure = _NOTHING, False
             raise
         finally:
-            self._db.write(settle, billed or used, not billed)
+            at_most = (hold.tokens, hold.cost) if unsure else None
+            self._db.write(ledger.settle, hold, used, at_most=at_most)
         return vectors
 
-    def _prepay(
-        self, tx: Tx, channel_id: int, budget: Budget, model: str, most: int
-    ) -> tuple[int, dict[str, str]]:
-        """It stops short of each warning level, so that indexing never takes a reply's tokens."""
-        now = time.time()
-        names = accounts(channel_id, 0, now) | {"a0": ""}
-        taken = {row.account: row.used + row.held for row in tx.all(_BALANCES, names)}
-        caps = list(zip(names.values(), self._limits(budget), _CAPS, strict=True))[1:]
-        for name, limit, (who, period, fix) in caps:
-            share = budget.alert_at_percent / 100
-            if limit is not None and taken.get(name, 0) + most >= limit * share:
-                raise LimitReached(
-                    f"{who} is too near its limit of {limit:,} tokens {period} to embed. {fix}"
-                )
-        tx.run(_HOLD, [{"account": name, "used": 0, "held": 0} for name, *_ in caps])
-        tx.all(_CHARGE, names | {"tokens": most, "released": 0})
-        what = {"purpose": "embedding", "model": model, "input": most, "at": now}
-        return tx.one(_OPEN, what | {"channel_id": channel_id, "requester_id": ""}).id, names
-
-    async def _hold(
+    def quote(
         self,
-        run: Run,
+        payer: Payer,
         budget: Budget,
-        allowance: Allowance | None,
-        model: str,
-        prompt: Prompt,
-        purpose: str,
-    ) -> _Hold:
-        sizes = tokens.most_input(prompt), tokens.likely_input(prompt), prompt.max_output
-        while True:
-            asked = self._db.write(self._reserve, run, budget, allowance, model, purpose, *sizes)
-            try:
-                hold = await asyncio.shield(asked)
-            except asyncio.CancelledError:
-                if hold := await asked:
-                    self._db.write(self._settle, run, budget, hold, Usage(), True)
-                raise
-            if hold:
-                return hold
-            await asyncio.sleep(0.25)  # Requests in flight hold the room; most use less of it.
-
-    def _limits(self, budget: Budget) -> tuple[int | None, ...]:
-        channel = budget.max_tokens_per_day, budget.max_tokens_per_month
-        return budget.max_tokens_per_request, *channel, self._tokens_per_day
-
-    def _reserve(
-        self,
-        tx: Tx,
-        run: Run,
-        budget: Budget,
-        allowance: Allowance | None,
-        model: str,
+        model: Priced,
         purpose: str,
         most: int,
         likely: int,
         output: int,
-    ) -> _Hold | None:
-        """Hold the worst case, with a smaller output limit near a cap. None: not just now."""
-        now = time.time()
-        names = accounts(run.channel_id, run.root_id, now)
-        balances = {row.account: (row.used, row.held) for row in tx.all(_BALANCES, names)}
-        least = min(output, _LEAST_OUTPUT)
-        if allowance and (output := min(output, allowance(tx) - most)) < least:
-            raise LimitReached("This kind of work has used its share of today's tokens.")
-        free = output
-        for name, limit, (who, period, fix) in zip(
-            names.values(), self._limits(budget), _CAPS, strict=True
-        ):
-            if limit is None:
-                continue
-            used, held = balances.get(name, (0, 0))
-            if limit - used - most < least:
-                raise LimitReached(
-                    f"{who} has reached its limit of {limit:,} tokens {period}: {used:,} are "
-                    f"used, and the next step could take {most + least:,} or more. {fix}"
-                )
-            output, free = min(output, limit - used - most), min(free, limit - used - held - most)
-        if free < output:
-            return None
-        tx.run(_HOLD, [{"account": n, "used": 0, "held": most + output} for n in names.values()])
-        who_pays = {
-            "channel_id": run.channel_id,
-            "run_id": run.id,
-            "requester_id": run.requester.id,
-        }
-        what = {"purpose": purpose, "model": model, "held": most + output, "input": likely}
-        return _Hold(tx.one(_OPEN, who_pays | what | {"at": now}).id, names, most + output, output)
+    ) -> tuple[Ask, Rates | None]:
+        """A request with its caps and rates, and the operator's own rates if those are the ones."""
+        installation = self._installation.load()
+        caps = caps_of(budget, installation.budget)
+        own = rates_in(installation.prices, model.name)
+        own = own or (Rates.of(0, 0) if model.name.startswith(_LOCAL) else None)
+        rates = own or model.rates(most)
+        if rates is None and (cap := next((cap for cap in caps if cap.money), None)):
+            raise ConfigError(
+                f"I know no price for `{model.name}`, so I can't keep it within {cap.setting}. "
+                "The operator can give its rates in DATA_DIR/prices.toml."
+            )
+        return Ask(payer, caps, model.name, purpose, rates, most, likely, output, self._owner), own
+
+    async def _hold(self, ask: Ask, allowance: Allowance | None) -> Hold:
+        pause = _FIRST_PAUSE
+        while True:
+            asked = self._db.write(ledger.reserve, ask, allowance)
+            try:
+                hold = await asyncio.shield(asked)
+            except asyncio.CancelledError:
+                asked.add_done_callback(self._give_back)
+                raise
+            if hold:
+                return hold
+            await asyncio.sleep(pause)  # Requests in flight hold the room; most use less of it.
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def _give_back(self, asked: asyncio.Future[Hold | None]) -> None:
+        if not asked.exception() and (hold := asked.result()):
+            self._db.write(ledger.settle, hold, _NOTHING)
 
     def _settle(
-        self, tx: Tx, run: Run, budget: Budget, hold: _Hold, used: Usage, estimated: bool
+        self,
+        tx: Tx,
+        run: Run,
+        ask: Ask,
+        hold: Hold,
+        used: Usage,
+        at_most: tuple[int, int] | None,
+        thinking: str | None = None,
     ) -> None:
-        values = {name: getattr(used, name) for name in Usage.__slots__}
-        if not tx.run(
-            _CLOSE, values | {"request": hold.request, "held": None, "estimated": estimated}
-        ):
-            return
-        total = used.input + used.output
-        rows = tx.all(_CHARGE, hold.accounts | {"tokens": total, "released": hold.tokens})
-        now_used = {row.account: row.used for row in rows}
-        caps = zip(hold.accounts.values(), self._limits(budget), _CAPS, strict=True)
-        for name, limit, (who, period, fix) in list(caps)[1:]:
-            level = (limit or 0) * budget.alert_at_percent / 100
-            if now_used[name] - total < level <= now_used[name]:
-                share = f"{now_used[name]:,} of its {limit:,} tokens {period}"
-                self._alert(tx, run, f"{who} has used {share}. {fix}")
+        due = ledger.settle(tx, hold, used, ask.caps, at_most=at_most, thinking=thinking)
+        for balance in due:
+            cap = balance.cap
+            audit.record_for(
+                tx, run, "budget_warning", limit=cap.name, used=cap.amount(balance.used)
+            )
+            tx.then(log.warning, f"{cap.name} is at its alert level in {run.place.channel.folder}")
+        if due:
+            self._alert(tx, run, "\n".join(balance.warning() for balance in due))
 
 
-def settle_abandoned(tx: Tx, of_runs: ColumnElement[bool]) -> None:
-    """Charge the requests that a dead process left in flight, at their estimated input."""
-    root = func.coalesce(runs.c.parent_id, runs.c.id).label("root_id")
-    held = select(usage, root).join(runs).where(usage.c.held.is_not(None), of_runs)
-    for row in tx.all(held):
-        tx.run(_CLOSE, {"request": row.id, "held": None})
-        names = accounts(row.channel_id, row.root_id, row.at)
-        tx.all(_CHARGE, names | {"tokens": row.input, "released": row.held})
+def _priced(used: Usage, rates: Rates | None) -> Usage:
+    return replace(used, cost=rates.cost(used)) if rates else used
+
+
+def _estimate(ask: Ask, output: int) -> Usage:
+    return _priced(Usage(ask.likely_input, output), ask.rates)

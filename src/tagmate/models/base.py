@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from tagmate.core.errors import ModelError, TagmateError
-from tagmate.core.model import Prompt, Response, Thinking, ToolCall, Usage
+from tagmate.core.model import Prompt, Rates, Response, Thinking, ToolCall, Usage
 from tagmate.models import failures, history
 from tagmate.models.catalog import Route
 
@@ -25,7 +25,7 @@ class Traits:
     levels: tuple[Thinking, ...] = ()  # From the least to the most.
     budgets: Mapping[str, int] = field(default_factory=dict)  # Where a level is a token count.
     unsure: bool = False  # It takes a level, but may have no use for one.
-    price: Callable[[Usage], float | None] | None = None
+    rates: Callable[[int], Rates | None] = lambda input_tokens: None
 
     def thinking(self, *levels: Thinking) -> "Traits":
         return replace(self, levels=levels)
@@ -78,6 +78,9 @@ class Connected(ABC):
         )
         return min(ANSWER_TOKENS + THINKING_ROOM.get(level or "", 0), ceiling)
 
+    def rates(self, input_tokens: int) -> Rates | None:
+        return self.traits.rates(input_tokens)
+
     async def request(self, prompt: Prompt, on_text: Callable[[str], None]) -> Response:
         limit = min(prompt.max_output, self.traits.most_output)
         sent = replace(
@@ -103,8 +106,8 @@ class Connected(ABC):
 
     def _response(self, answer: Answer, prompt: Prompt) -> Response:
         usage = answer.usage
-        if usage.cost is None and usage.input and self.traits.price:
-            usage = replace(usage, cost=self.traits.price(usage))
+        if usage.cost is None and usage.input and (rates := self.rates(usage.input)):
+            usage = replace(usage, cost=rates.cost(usage))
         text = history.encodable(answer.text)
         calls = history.with_unique_ids(answer.calls, prompt.items)
         return Response(

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from tagmate.core.errors import ConfigError, ModelError
+from tagmate.core.model import Rates
 from tagmate.models.catalog import Env, route_to
 from tagmate.models.failures import explain
 from tagmate.models.transport import openai_client
@@ -21,6 +22,11 @@ class RemoteEmbeddings:
         if route.provider in ("anthropic", "groq"):
             raise ConfigError(f"{route.title} has no embedding models. Use local ones.")
         self.name, self._route, self._client = route.name, route, None
+
+    def rates(self, input_tokens: int) -> Rates | None:
+        from tagmate.models.traits import listed_rates
+
+        return listed_rates(self._route)
 
     async def embed(self, texts: Sequence[str]) -> tuple[Any, int]:
         """An array with a row for each text, and the tokens billed: 0 if it does not say."""

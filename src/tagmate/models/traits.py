@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-import genai_prices
 from genai_prices.data_snapshot import get_snapshot
+from genai_prices.types import TieredPrices
 
-from tagmate.core.model import Thinking, Usage
+from tagmate.core.model import Rates, Thinking
 from tagmate.models.base import DEFAULT_CONTEXT, LEVELS, Traits
 from tagmate.models.catalog import GATEWAYS, Route
 
@@ -36,7 +37,7 @@ def traits_of(route: Route) -> Traits:
             break
     if listed := _listing(route):
         context = listed[1].context_window or DEFAULT_CONTEXT
-        traits = replace(traits, context=context, price=partial(_price, *listed))
+        traits = replace(traits, context=context, rates=partial(_rates, listed[1]))
     if route.provider in GATEWAYS:
         return _gateway(route, traits)
     vendor = {"anthropic": _anthropic, "gemini": _gemini, "groq": _groq}.get(route.provider)
@@ -56,18 +57,23 @@ def _listing(route: Route) -> tuple[Any, Any] | None:
     return None
 
 
-def _price(provider: Any, model: Any, usage: Usage) -> float | None:
-    tokens = genai_prices.Usage(
-        input_tokens=usage.input,
-        output_tokens=usage.output,
-        cache_read_tokens=usage.cache_read,
-        cache_write_tokens=usage.cache_write,
-    )
-    try:
-        # An entry without prices adds up to zero, and unpriced is not free.
-        return float(model.calc_price(tokens, provider).total_price) or None
-    except ValueError:  # Counts that contradict each other.
+def listed_rates(route: Route) -> Rates | None:
+    return _rates(listed[1], 0) if (listed := _listing(route)) else None
+
+
+def _rates(model: Any, input_tokens: int) -> Rates | None:
+    prices = vars(model.get_prices(datetime.now(UTC)))
+
+    def rate(name: str) -> float | None:
+        price = prices.get(f"{name}_mtok")
+        if isinstance(price, TieredPrices):
+            reached = [tier.price for tier in price.tiers if input_tokens > tier.start]
+            price = reached[-1] if reached else price.base
+        return None if price is None else float(price)
+
+    if not (fresh := rate("input")):  # An entry without prices is unpriced, not free.
         return None
+    return Rates.of(fresh, rate("output") or 0, rate("cache_read"), rate("cache_write"))
 
 
 def _levels(profile: Mapping[str, Any], *levels: Thinking) -> tuple[Thinking, ...]:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from tagmate.config.budget import Budget
 from tagmate.config.channels import ChannelFiles
-from tagmate.config.policy import Budget, Llm, Schemas
+from tagmate.config.policy import Llm, Schemas
 from tagmate.config.settings import Settings
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError, TagmateError
@@ -117,7 +118,7 @@ class _Metered:
     async def _embed(self, texts: Sequence[str]) -> "Array":
         request = partial(self.model.embed, texts)
         rows: Array = await self.meter.embed(
-            self.channel_id, self.budget, self.name, texts, request
+            self.channel_id, self.budget, self.model, texts, request
         )
         return rows
 

@@ -6,6 +6,7 @@ as it lives and marks its runs with that lock's name, so the kernel says whose r
 
 import contextlib
 import secrets
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,11 +14,11 @@ from filelock import FileLock, Timeout
 from sqlalchemy import select, update
 
 from tagmate.core.errors import TagmateError
-from tagmate.governance.meter import settle_abandoned
+from tagmate.governance import ledger
 from tagmate.runtime.services import Services
 from tagmate.store.database import Tx
 from tagmate.store.runs import UNFINISHED, find_runs
-from tagmate.store.schema import runs, usage
+from tagmate.store.schema import runs
 
 
 @contextlib.contextmanager
@@ -42,11 +43,12 @@ def ownership(data_dir: Path, *, serving: bool) -> Iterator[str]:
 
 def recover(tx: Tx, services: Services) -> None:
     """A server resumes all it can reach; a terminal only background work of local channels."""
-    holding = select(runs.c.owner).join(usage).where(usage.c.held.is_not(None))
-    owners = {row.owner for row in tx.all(holding.union(select(runs.c.owner).where(UNFINISHED)))}
+    owners = {row.owner for row in tx.all(select(runs.c.owner).where(UNFINISHED).distinct())}
+    owners |= ledger.holders(tx)
     folder = services.settings.data_dir / "locks"
     gone = [name for name in owners - {None, services.owner} if not _alive(folder / name)]
-    settle_abandoned(tx, runs.c.owner.in_(gone))
+    # No request outlasts its run, so an older one is one whose settling could not be written.
+    ledger.settle_abandoned(tx, gone, time.time() - services.settings.tagmate_run_seconds - 600)
     tx.run(update(runs).where(UNFINISHED, runs.c.owner.in_(gone)).values(owner=None))
     for run in find_runs(tx, UNFINISHED, runs.c.owner.is_(None)):
         platform = run.place.channel.platform
