@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
+from tagmate.core.errors import ConfigError, PlatformError
 from tagmate.core.http import Reply
 from tagmate.core.platform import Inbox
 
@@ -23,6 +24,7 @@ class Hosting:
         self._platform = platform
         self._inbox: Inbox | None = None
         self._started, self._reachable = asyncio.Event(), asyncio.Event()
+        self._fatal: asyncio.Queue[ConfigError] = asyncio.Queue()
         self._quiet_until: dict[str, float] = {}
 
     def reachable(self) -> None:
@@ -33,13 +35,20 @@ class Hosting:
         self._inbox = inbox
         self._started.set()
         try:
-            await sign_in()
+            try:
+                await sign_in()
+            except PlatformError as error:  # Each request tries again.
+                log.warning("signing in failed", platform=self._platform, cause=str(error))
             await self._reachable.wait()
             inbox.connected()
-            await asyncio.Event().wait()
+            raise await self._fatal.get()
         finally:
             self._inbox = None
             inbox.disconnected()
+
+    def give_up(self, error: ConfigError) -> None:
+        """Make `listen` raise this."""
+        self._fatal.put_nowait(error)
 
     async def inbox(self) -> Inbox | None:
         """None unless it is listening. The port may open a moment before that."""

@@ -35,6 +35,7 @@ Faults:
     await drop_socket(), await disconnect(reason), silence_socket(), expire_streams()
     scopes (a set that can be changed), agents_enabled = False (answers feature_disabled)
 
+With `http=True`, events are signed requests to the public listener (see `slack.http`).
 `time_scale` shortens Slack's minute for rate limits and later redeliveries; 1 is real time.
 `rates.time_scale` can be changed later. `stream_seconds` and `ack_seconds` are in real seconds.
 """

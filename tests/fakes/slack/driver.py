@@ -14,8 +14,8 @@ class SlackDriver:
     name = "slack"
     lacks = frozenset({"strangers"})
 
-    def __init__(self, time_scale=0.02):
-        self.slack = FakeSlack(time_scale=time_scale)
+    def __init__(self, time_scale=0.02, **options):
+        self.slack = FakeSlack(time_scale=time_scale, **options)
 
     async def __aenter__(self):
         await self.slack.__aenter__()

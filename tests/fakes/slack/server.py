@@ -7,13 +7,16 @@ import uuid
 from aiohttp import web
 
 from tagmate.platforms.slack.manifest import manifest
+from tests.fakes.slack.events_api import EventsApi
 from tests.fakes.slack.socket_mode import SocketMode
 from tests.fakes.slack.web_api import Fault, WebApi
 from tests.fakes.slack.workspace import ALICE, APP, BOT, TEAM, Workspace, buttons_in
 
 
 class FakeSlack(Workspace):
-    def __init__(self, agents=False, time_scale=0.02, stream_seconds=300, ack_seconds=3):
+    def __init__(
+        self, agents=False, time_scale=0.02, stream_seconds=300, ack_seconds=3, http=False
+    ):
         super().__init__()
         self.bot_token, self.app_token = "xoxb-fake-bot-token", "xapp-1-fake-app-token"
         # The app is installed from the real manifest, so a scope or event missing there shows.
@@ -25,6 +28,8 @@ class FakeSlack(Workspace):
         self.page_size = 1000
         self.calls = []
         self.socket = SocketMode(ack_seconds, time_scale)
+        self.http = EventsApi(time_scale) if http else None
+        self._events = self.http or self.socket
         self._api = WebApi(self, time_scale)
         self.rates = self._api.rates
         self._mention_first = False
@@ -46,11 +51,14 @@ class FakeSlack(Workspace):
     async def __aexit__(self, *error):
         for fault in self._api.faults:
             fault.release()
-        await self.socket.close()
+        await self._events.close()
         await self._runner.cleanup()
 
     @property
     def env(self):
+        if self.http:
+            api = {"SLACK_BOT_TOKEN": self.bot_token, "SLACK_API_URL": self.api_url}
+            return api | {"SLACK_SIGNING_SECRET": self.http.secret} | self.http.port.env
         return {
             "SLACK_BOT_TOKEN": self.bot_token,
             "SLACK_APP_TOKEN": self.app_token,
@@ -59,11 +67,11 @@ class FakeSlack(Workspace):
 
     @property
     def connected(self):
-        return bool(self.socket.live)
+        return self.http.port.open if self.http else bool(self.socket.live)
 
     @property
     def unacked(self):
-        return list(self.socket.unacked.values())
+        return list(self._events.unacked.values())
 
     def called(self, method):
         return [call.args for call in self.calls if call.method == method]
@@ -80,7 +88,7 @@ class FakeSlack(Workspace):
     async def emit(self, event, **wrapper):
         ids = {"team_id": TEAM, "api_app_id": APP, "event_id": f"Ev{uuid.uuid4().hex}"}
         event = {"event_ts": event.get("ts") or self.next_ts()} | event
-        await self.socket.send(
+        await self._events.send(
             "events_api", {"type": "event_callback", "event": event} | ids | wrapper
         )
 
@@ -159,7 +167,7 @@ class FakeSlack(Workspace):
             "actions": [buttons_in(shown.raw)[shown.buttons.index(label)]],
             "response_url": self._api.response_url(user, shown),
         }
-        await self.socket.send(
+        await self._events.send(
             "interactive", payload | ({} if shown.only_for else {"message": shown.raw})
         )
 
@@ -172,8 +180,8 @@ class FakeSlack(Workspace):
         await self._emit_in(channel, {"type": "agent_session_stopped", **event})
 
     async def redeliver(self):
-        for payload in list(self.socket.sent):
-            await self.socket.send("events_api", payload)
+        for payload in list(self._events.sent):
+            await self._events.send("events_api", payload)
 
     def fail(self, method, how, times=1, after=False, retry_after=0.05, when=lambda args: True):
         fault = Fault(method, how, times, after, retry_after, when)

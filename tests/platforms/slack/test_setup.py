@@ -16,6 +16,22 @@ def test_the_manifest_fits_slacks_schema(platform_data, agents):
     assert ("agent_view" in app["features"]) == agents
 
 
+@pytest.mark.parametrize("end", ["", "/", "/slack/events", "/slack/events/ "])
+def test_the_manifest_for_events_over_http(platform_data, end):
+    schema = json.loads((platform_data / "slack-manifest/manifest.schema.1.0.0.json").read_text())
+    jsonschema.validate(app := manifest(url=f"https://example.com/bot{end}"), schema)
+    urls = {
+        app["settings"][part]["request_url"] for part in ("interactivity", "event_subscriptions")
+    }
+    assert urls == {"https://example.com/bot/slack/events"}
+    assert not app["settings"]["socket_mode_enabled"]
+
+
+def test_an_address_that_slack_would_refuse():
+    with pytest.raises(ConfigError, match="https://"):
+        manifest(url="example.com")
+
+
 def test_a_name_that_slack_would_refuse():
     with pytest.raises(ConfigError, match="35 characters"):
         manifest("x" * 36)

@@ -17,10 +17,14 @@ def manifest(
         typer.Option("--agents", help="Use Slack's Agents feature: native streaming, no guests."),
     ] = False,
     name: Annotated[str, typer.Option(help="The app's name in Slack.")] = "Tagmate",
+    url: Annotated[
+        str | None,
+        typer.Option(help="The public listener's https:// address, for events over HTTP."),
+    ] = None,
 ) -> None:
     """Print an app manifest to paste at https://api.slack.com/apps."""
     import json
 
     from tagmate.platforms.slack import manifest as slack
 
-    print(json.dumps(slack.manifest(name, agents), indent=2))
+    print(json.dumps(slack.manifest(name, agents, url), indent=2))

@@ -8,15 +8,19 @@ from yarl import URL
 
 from tagmate.core.chat import Channel, Event, File, Message, Person, Place
 from tagmate.core.errors import MessageGone, StreamEnded
+from tagmate.core.http import Route
 from tagmate.core.platform import Inbox, Limits, Page, Post, Step
 from tagmate.platforms.shapes import array, record, records, seconds
 from tagmate.platforms.slack import blocks, files
 from tagmate.platforms.slack.api import Api, Refused, check_status, transport
 from tagmate.platforms.slack.backlog import Backlog
 from tagmate.platforms.slack.directory import Directory
+from tagmate.platforms.slack.dispatch import Dispatcher
+from tagmate.platforms.slack.endpoint import Endpoint
 from tagmate.platforms.slack.events import Translator
 from tagmate.platforms.slack.history import History
 from tagmate.platforms.slack.listener import Listener
+from tagmate.platforms.slack.manifest import PATH
 from tagmate.platforms.slack.parts import conversation
 from tagmate.platforms.slack.sessions import Sessions
 
@@ -29,8 +33,9 @@ class Slack:
     name = "slack"
 
     def __init__(
-        self, bot_token: str, app_token: str, api_url: str = "https://slack.com/api/"
+        self, bot_token: str, app_token: str, api_url: str, signing_secret: str = ""
     ) -> None:
+        """Without an app token, events come over HTTP."""
         self.limits = Limits(
             text=11_500,
             file_bytes=1_000_000_000,
@@ -48,9 +53,19 @@ class Slack:
         self._history = History(self._api, self._directory, self._translator)
         self._sessions = Sessions(self._api)
         self._backlog = Backlog(bot_token, api_url)
+        self._dispatcher = Dispatcher(self._api, self._translator, self._sessions.stopped)
+        self._endpoint = Endpoint(signing_secret, self._dispatcher)
+        over_http = signing_secret and not app_token
+        self.routes = [Route("POST", PATH, self._endpoint.handle, 2**22)] if over_http else []
+
+    def reachable(self) -> None:
+        self._endpoint.hosting.reachable()
 
     async def listen(self, inbox: Inbox) -> None:
-        await Listener(self._api, self._translator, inbox, self._sessions.stopped).run()
+        if self.routes:
+            await self._endpoint.listen(inbox)
+        else:
+            await Listener(self._api, self._dispatcher, inbox).run()
 
     def catch_up(self, since: float, threads: Sequence[Place]) -> AsyncIterator[Event]:
         return self._history.catch_up(since, threads)

@@ -1,5 +1,7 @@
 """Checks of the Slack set-up. None opens a socket, which would take a running server's events."""
 
+import re
+
 from tagmate.core.checks import Check
 from tagmate.core.errors import PlatformError, RateLimited
 from tagmate.platforms.slack.api import BAD_TOKEN, Api, Identity, Refused
@@ -8,6 +10,8 @@ from tagmate.platforms.slack.manifest import (
     BOT_TOKEN_FIX,
     CORE_SCOPES,
     FEATURE_SCOPES,
+    PATH,
+    SIGNING_SECRET_FIX,
     SOCKET_MODE_FIX,
 )
 
@@ -15,7 +19,9 @@ _BOT, _APP = "Slack bot token", "Slack Socket Mode"
 _NETWORK_FIX = "Check the network, any proxy and SLACK_API_URL, then try again."
 
 
-async def check_slack(bot_token: str, app_token: str, api_url: str) -> list[Check]:
+async def check_slack(
+    bot_token: str, app_token: str, api_url: str, signing_secret: str = ""
+) -> list[Check]:
     if bot_token.startswith("xapp-") and app_token.startswith("xoxb-"):
         fix = "Put the xoxb- token in SLACK_BOT_TOKEN and the xapp- token in SLACK_APP_TOKEN."
         return [Check("Slack tokens", "fail", "The two tokens are swapped.", fix)]
@@ -24,6 +30,8 @@ async def check_slack(bot_token: str, app_token: str, api_url: str) -> list[Chec
         wrong_bot = _wrong_kind(_BOT, "SLACK_BOT_TOKEN", bot_token, "xoxb-", BOT_TOKEN_FIX)
         wrong_app = _wrong_kind(_APP, "SLACK_APP_TOKEN", app_token, "xapp-", APP_TOKEN_FIX)
         checks = [wrong_bot] if wrong_bot else await _bot(api)
+        if signing_secret and not app_token:
+            return [*checks, _over_http(signing_secret)]
         return [*checks, wrong_app or await _socket_mode(api)]
     finally:
         await api.close()
@@ -82,6 +90,15 @@ async def _channels(api: Api, me: Identity) -> Check:
         fix = f"Type /invite @{me.name} in a channel."
         return Check(name, "warn", "It is in no channel yet.", fix)
     return Check(name, "ok", f"It is in {count} channel{'s' * (count != 1)}.")
+
+
+def _over_http(secret: str) -> Check:
+    """Only a request from Slack can prove the secret, so this looks at its shape."""
+    name = "Slack events over HTTP"
+    if not re.fullmatch("[0-9a-f]{32}", secret):
+        detail = "SLACK_SIGNING_SECRET is not the usual 32 hexadecimal digits."
+        return Check(name, "warn", detail, SIGNING_SECRET_FIX)
+    return Check(name, "ok", f"The app's Request URL must lead to {PATH} on the public listener.")
 
 
 async def _socket_mode(api: Api) -> Check:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tagmate.core.errors import ConfigError
 
+PATH = "/slack/events"
 BOT_TOKEN_FIX = (
     "At https://api.slack.com/apps open the app, install it under OAuth & Permissions, and set "
     "SLACK_BOT_TOKEN to the Bot User OAuth Token (xoxb-…)."
@@ -13,7 +14,14 @@ APP_TOKEN_FIX = (
     "At https://api.slack.com/apps open the app, generate a token with the connections:write "
     "scope under Basic Information > App-Level Tokens, and set SLACK_APP_TOKEN to it (xapp-…)."
 )
-SOCKET_MODE_FIX = "At https://api.slack.com/apps open the app and switch on Socket Mode."
+SOCKET_MODE_FIX = (
+    "At https://api.slack.com/apps open the app and switch on Socket Mode. For events over HTTP "
+    "instead, remove SLACK_APP_TOKEN and set SLACK_SIGNING_SECRET."
+)
+SIGNING_SECRET_FIX = (
+    "At https://api.slack.com/apps open the app, and set SLACK_SIGNING_SECRET to the Signing "
+    "Secret under Basic Information > App Credentials."
+)
 
 CORE_SCOPES = (
     "app_mentions:read",
@@ -57,8 +65,11 @@ _EVENTS = (
 _DESCRIPTION = "A shared AI teammate. Mention it in a channel, or send it a message."
 
 
-def manifest(name: str = "Tagmate", agents: bool = False) -> dict[str, Any]:
-    """With `agents`, replies stream natively, but the workspace's guests can't use the app."""
+def manifest(name: str = "Tagmate", agents: bool = False, url: str | None = None) -> dict[str, Any]:
+    """With `agents`, replies stream natively, but the workspace's guests can't use the app.
+
+    With `url`, the public listener's address, events come over HTTP.
+    """
     name = name.strip()
     if not 0 < len(name) <= 35:
         raise ConfigError("A Slack app's name must have 1 to 35 characters.")
@@ -72,14 +83,21 @@ def manifest(name: str = "Tagmate", agents: bool = False) -> dict[str, Any]:
         features["agent_view"] = {"agent_description": _DESCRIPTION}
         scopes.append("assistant:write")
         events.append("agent_session_stopped")
+    request_url = {} if url is None else {"request_url": _request_url(url)}
     return {
         "display_information": {"name": name, "description": _DESCRIPTION},
         "features": features,
         "oauth_config": {"scopes": {"bot": sorted(scopes)}},
         "settings": {
-            "socket_mode_enabled": True,
+            "socket_mode_enabled": url is None,
             "token_rotation_enabled": False,
-            "interactivity": {"is_enabled": True},
-            "event_subscriptions": {"bot_events": sorted(events)},
+            "interactivity": {"is_enabled": True} | request_url,
+            "event_subscriptions": {"bot_events": sorted(events)} | request_url,
         },
     }
+
+
+def _request_url(url: str) -> str:
+    if not re.fullmatch(r"https://[^\s/?#@]+[^\s?#]*", url := url.strip()):
+        raise ConfigError("--url must be an https:// address, such as https://tagmate.example.com.")
+    return url.rstrip("/").removesuffix(PATH) + PATH
