@@ -38,8 +38,6 @@ class Endpoint:
             await self._api.authorization(CONNECTOR)
         except BadSecret as error:
             raise ConfigError(str(error)) from None
-        except PlatformError as error:  # Each request tries again.
-            log.warning("teams.sign_in_failed", reason=str(error))
 
     async def handle(self, request: Request) -> Reply:
         if (inbox := await self.hosting.inbox()) is None:

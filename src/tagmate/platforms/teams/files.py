@@ -12,7 +12,7 @@ import structlog
 from yarl import URL
 
 from tagmate.core.chat import File, Person
-from tagmate.core.errors import PlatformError
+from tagmate.core.errors import PlatformError, RateLimited, Unclear
 from tagmate.core.platform import Post
 from tagmate.platforms.shapes import Json, first, record, records
 from tagmate.platforms.teams import rendering
@@ -74,13 +74,19 @@ class Files:
         if chat.type != "personal" and chat.in_graph:
             # An activity lists no shared file, and only sometimes hints at one.
             path = (thread, "replies", id_) if thread not in ("", id_) else (id_,)
-            url_ = chat.graph(self._settings, "messages", *path)
-            try:
-                if "<attachment " in html or await self._api.file_access():
-                    files += shared_files(await self._api.graph("files", url_, None, QUICK), author)
-            except PlatformError as error:
-                log.info("teams.files_unlisted", reason=str(error))
+            message = chat.graph(self._settings, "messages", *path)
+            files += shared_files(await self._in_graph(message, "<attachment " in html), author)
         return tuple(files)
+
+    async def _in_graph(self, message: URL, hinted: bool) -> Json:
+        try:
+            if hinted or await self._api.file_access():
+                return await self._api.graph("files", message, None, QUICK)
+        except PlatformError as error:
+            if hinted and isinstance(error, RateLimited | Unclear):
+                raise  # Better late than an answer that overlooks the file.
+            log.info("teams.files_unlisted", reason=str(error))
+        return {}
 
     async def download(self, chat: Reference, file: File, limit: int) -> bytes:
         if file.size > limit:

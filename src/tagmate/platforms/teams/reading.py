@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import orjson
 
-from tagmate.platforms.shapes import Json, first, record, string
+from tagmate.platforms.shapes import Json, array, first, record, string
 
 MOST_HTML = 400_000
 MOST_CARD = 20_000
@@ -144,10 +144,10 @@ def from_card(attachment: Json) -> str:
 
 
 def _words(node: object, depth: int) -> Iterator[str]:
-    if isinstance(node, list) and depth < 2 * MOST_DEPTH:
-        for item in node:
-            yield from _words(item, depth + 1)
-    elif fields := record(node) if depth < 2 * MOST_DEPTH else None:
-        if not first(fields, "type").startswith("Action."):
-            yield ": ".join(filter(None, (string(fields.get(name)) for name in _CARD_TEXT)))
-            yield from _words([v for k, v in fields.items() if k != "msteams"], depth)
+    if depth >= 2 * MOST_DEPTH:  # A level of a card is an object and its list.
+        return
+    for item in array(node):
+        yield from _words(item, depth + 1)
+    if (fields := record(node)) and not first(fields, "type").startswith("Action."):
+        yield ": ".join(filter(None, (string(fields.get(name)) for name in _CARD_TEXT)))
+        yield from _words([v for k, v in fields.items() if k != "msteams"], depth)
