@@ -51,7 +51,7 @@ def test_zones_are_found_again_by_their_own_name():
     for written, name in (names | {"PST": "America/Los_Angeles", "+5:30": "UTC+05:30"}).items():
         assert str(cron.find_zone(written)) == str(cron.find_zone(name)) == name
     for written in ("IST", "Mars/Olympus", "../etc/passwd", "", "Europe"):
-        with pytest.raises(TagmateError, match="ambiguous|not a time zone"):
+        with pytest.raises(TagmateError, match=r"ambiguous|not a time zone"):
             cron.find_zone(written)
 
 
