@@ -121,12 +121,16 @@ class Api:
                 claims = jwt.decode(token, options={"verify_signature": False})
                 self._granted = frozenset(map(string, array(claims.get("roles"))))
 
-    async def file_access(self) -> str:
-        """How far an administrator has let the bot into SharePoint: "", "read" or "write"."""
+    async def is_granted(self, *any_of: str) -> bool:
+        """Whether an administrator has given the app one of these permissions in Entra."""
         await self.authorization(GRAPH)
-        if self._granted & {"Files.ReadWrite.All", "Sites.ReadWrite.All"}:
+        return not self._granted.isdisjoint(any_of)
+
+    async def file_access(self) -> str:
+        """How far the bot may go in SharePoint: "", "read" or "write"."""
+        if await self.is_granted("Files.ReadWrite.All", "Sites.ReadWrite.All"):
             return "write"
-        return "read" if self._granted & {"Files.Read.All", "Sites.Read.All"} else ""
+        return "read" if await self.is_granted("Files.Read.All", "Sites.Read.All") else ""
 
     async def _signed(
         self, scope: str, action: str, method: str, url: URL, body: Json | bytes | None, wait: float

@@ -8,6 +8,7 @@ from tagmate.platforms.teams.api import CONNECTOR, Api, BadSecret
 from tagmate.platforms.teams.auth import Keys
 from tagmate.platforms.teams.settings import PATH, SECRET_FIX, read_settings
 
+_GRANT = "In Entra, grant the app Graph's application permission "
 _NETWORK_FIX = "Check the network, any proxy and TEAMS_API_URL, then try again."
 
 
@@ -22,7 +23,7 @@ async def check_teams(env: Mapping[str, str]) -> list[Check]:
         return [Check("Teams", "warn", detail, "Remove it once you have finished trying things.")]
     try:
         checks = [await _sign_in(api), await _keys(api)]
-        return [*checks, await _files(api)] if checks[0].status == "ok" else checks
+        return checks + await _graph(api) if checks[0].status == "ok" else checks
     finally:
         await api.close()
 
@@ -48,14 +49,24 @@ async def _keys(api: Api) -> Check:
     return Check(name, "ok", "They can be fetched.")
 
 
-async def _files(api: Api) -> Check:
-    name = "Teams channel files"
+async def _graph(api: Api) -> list[Check]:
     try:
-        access = await api.file_access()
+        return [await _files(api), await _personal_history(api)]
     except PlatformError as error:
-        return Check(name, "warn", f"Graph can't be used, nor history with it. {error}")
+        detail = f"There is no history, and no files in channels. {error}"
+        return [Check("Teams Graph", "warn", detail, _NETWORK_FIX)]
+
+
+async def _personal_history(api: Api) -> Check:
+    name, least = "Teams personal chats", "Chat.Read.WhereInstalled"
+    if await api.is_granted(least, "Chat.Read.All", "Chat.ReadWrite.All"):
+        return Check(name, "ok", "Their history can be read.")
+    return Check(name, "warn", "What is said there while Tagmate is down is lost.", _GRANT + least)
+
+
+async def _files(api: Api) -> Check:
+    name, access = "Teams channel files", await api.file_access()
     if access == "write":
         return Check(name, "ok", "They can be read and shared.")
     detail = "They can be read, but not shared." if access else "Files work in personal chats only."
-    fix = "In Entra, grant the app Graph's application permission Files.ReadWrite.All."
-    return Check(name, "warn", detail, fix)
+    return Check(name, "warn", detail, _GRANT + "Files.ReadWrite.All")

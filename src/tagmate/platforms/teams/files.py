@@ -149,8 +149,9 @@ class Files:
                     if response.status not in (301, 302, 303, 307, 308):
                         check(file.name, response, {})
                         return await _content(response, file, limit)
-                    onward = url.join(parse_url(response.headers.get("Location", "")))
-            url, headers = self._stored(str(onward), file.name), {}
+                    onward = response.headers.get("Location", "")
+            onward = f"{url.origin()}{onward}" if onward.startswith("/") else onward
+            url, headers = self._stored(onward, file.name), {}
         raise PlatformError(f"The download of {file.name} was redirected too often.")
 
     async def share(self, chat: Reference, name: str, content: bytes, key: str) -> Json:

@@ -46,6 +46,7 @@ def from_html(html: str, mentions: Sequence[Mention]) -> str:
     reader = _Reader(mentions)
     reader.feed(html[:MOST_HTML])
     reader.close()
+    reader.end_label()
     reader.end_line()
     return _REPEATED.sub(r"\1", "\n".join(reader.lines)).strip()
 
@@ -60,6 +61,7 @@ class _Reader(HTMLParser):
         self._mention: tuple[str, str] | None = None  # Its element's name, and its number.
         self._lists: list[int] = []  # The last item's number, or -1 for bullets.
         self._link, self._quotes, self._in_code, self._bullet = "", 0, False, ""
+        self._in_cell = False
 
     def end_line(self, keep_empty: bool = False) -> None:
         line, self._line = "".join(self._line), []
@@ -68,12 +70,25 @@ class _Reader(HTMLParser):
             self.lines.append("> " * bool(self._quotes) + self._bullet + line)
             self._bullet = ""
 
+    def end_label(self) -> None:
+        """Close the mention or link that is open, if one is."""
+        label = "".join(self._label)
+        if self._mention:
+            self._line.append(_tag(self._mentions, self._mention[1], label))
+        elif link := self._link:
+            self._line.append(link if label.strip() in ("", link) else f"[{label.strip()}]({link})")
+        self._mention, self._link, self._label = None, "", []
+
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}
         if tag == "at" or given.get("itemtype", "").endswith("/Mention"):
-            self._mention, self._label = (tag, given.get("itemid") or given.get("id", "")), []
+            self.end_label()
+            self._mention = tag, given.get("itemid") or given.get("id", "")
         elif tag == "a":
-            self._link, self._label = given.get("href", ""), []
+            self.end_label()
+            self._link = given.get("href", "")
+        elif tag in ("td", "th"):
+            self._in_cell = True
         elif tag == "emoji" or given.get("itemtype", "").endswith("/Emoji"):
             self._line.append(given.get("alt", ""))
         elif tag == "li":
@@ -82,14 +97,11 @@ class _Reader(HTMLParser):
             self._mark(tag, opening=True)
 
     def handle_endtag(self, tag: str) -> None:
-        if self._mention and tag == self._mention[0]:
-            self._line.append(_tag(self._mentions, self._mention[1], "".join(self._label)))
-            self._mention = None
-        elif tag == "a" and self._link:
-            label, link, self._link = "".join(self._label).strip(), self._link, ""
-            self._line.append(link if label in ("", link) else f"[{label}]({link})")
+        if tag == (self._mention[0] if self._mention else "a"):
+            self.end_label()
         elif tag in ("td", "th"):
-            self._line.append(" | ")
+            self._line[-1:] = ["".join(self._line[-1:]).rstrip(), " | "]
+            self._in_cell = False
         elif tag != "br":
             self._mark(tag, opening=False)
 
@@ -125,7 +137,9 @@ class _Reader(HTMLParser):
         elif tag == "blockquote":
             self.end_line()
             self._quotes = max(0, self._quotes + (1 if opening else -1))
-        elif tag in _BLOCKS and not (tag == "p" and self._line[-1:] == [" | "]):
+        elif self._in_cell and tag in ("p", "br"):
+            self._line.append(" " * (tag == "br" or not opening))
+        elif tag in _BLOCKS:
             self.end_line(keep_empty=tag == "br")
             if tag in ("ul", "ol") and opening:
                 self._lists.append(0 if tag == "ol" else -1)

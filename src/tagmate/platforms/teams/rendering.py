@@ -7,12 +7,14 @@ both into two messages, and then refuses to update it.
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from html import escape
 from typing import Any
 
 import orjson
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from tagmate.core.chat import MENTION
@@ -26,7 +28,8 @@ CARD = "application/vnd.microsoft.card.adaptive"
 _MARKS = {"running": "…", "done": "✓", "failed": "✗"}
 _STYLES = {"plain": "default", "primary": "positive", "danger": "destructive"}
 _INVISIBLE = "\u2061\u2062\u2063\u2064"
-_SPECIAL = re.compile(rf"{MENTION.pattern}|(https?://[^\s<>\"]*[^\s<>\".,;:!?')\]])")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # XML has no way to write them.
+_ADDRESS = re.compile(r"(https?://[^\s<>\"]*[^\s<>\".,;:!?')\]])")
 
 Accounts = Mapping[str, Json]  # The roster's entries of those who are mentioned.
 
@@ -43,6 +46,7 @@ def unmarked(text: str) -> str:
 
 def activity(post: Post, key: str, people: Accounts, data: Json | None = None) -> Json:
     """`data` comes back with a click on any of its buttons."""
+    post = replace(post, text=_CONTROLS.sub("", post.text))
     for plain in (post.plain, True):
         names = _Names(people)
         if post.buttons or post.steps or not post.text.strip():
@@ -92,21 +96,36 @@ def _text(post: Post, key: str, names: _Names, plain: bool) -> Json:
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
     parser.enable("strikethrough")
-    rules = {"text": _words, "image": _image, "fence": _code, "code_block": _code}
-    for name, rule in (rules | {"softbreak": _break, "hardbreak": _break}).items():
+    parser.inline.ruler.before("autolink", "mention", _find_mention)
+    rules = {"text": _words, "mention": _mention, "image": _image, "code_inline": _code}
+    rules |= {"fence": _code, "code_block": _code, "softbreak": _break, "hardbreak": _break}
+    for name, rule in rules.items():
         parser.add_render_rule(name, rule)
     return parser
 
 
-def _words(_: object, tokens: Sequence[Token], at: int, __: object, env: Any) -> str:
-    text, parts, end = tokens[at].content, [], 0
-    linked = at and tokens[at - 1].type == "link_open"
-    for found in _SPECIAL.finditer(text):
-        url = escape(found[3] or "")
-        made = (url if linked else f'<a href="{url}">{url}</a>') if url else env["names"].at(found)
-        parts += [escape(text[end : found.start()], quote=False), made]
-        end = found.end()
-    return "".join(parts) + escape(text[end:], quote=False)
+def _find_mention(state: StateInline, silent: bool) -> bool:
+    """A token of its own, or a name's asterisks would be read as emphasis and split it."""
+    if not (found := MENTION.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("mention", "", 0).content = found[0]
+    state.pos = found.end()
+    return True
+
+
+def _mention(_: object, tokens: Sequence[Token], at: int, __: object, env: Any) -> str:
+    return MENTION.sub(env["names"].at, tokens[at].content)
+
+
+def _words(_: object, tokens: Sequence[Token], at: int, *__: object) -> str:
+    """Teams makes no link of a bare address in HTML."""
+    if at and tokens[at - 1].type == "link_open":
+        return escape(tokens[at].content, quote=False)
+    return "".join(
+        f'<a href="{escape(part)}">{escape(part)}</a>' if number % 2 else escape(part, quote=False)
+        for number, part in enumerate(_ADDRESS.split(tokens[at].content))
+    )
 
 
 def _image(_: object, tokens: Sequence[Token], at: int, *__: object) -> str:
@@ -114,8 +133,9 @@ def _image(_: object, tokens: Sequence[Token], at: int, *__: object) -> str:
     return f'<a href="{url}">{escape(tokens[at].content) or url}</a>'
 
 
-def _code(_: object, tokens: Sequence[Token], at: int, *__: object) -> str:
-    return f"<pre>{escape(tokens[at].content.rstrip(), quote=False)}</pre>"
+def _code(_: object, tokens: Sequence[Token], at: int, __: object, env: Any) -> str:
+    tag = "pre" if tokens[at].block else "code"
+    return f"<{tag}>{escape(env['names'].plain(tokens[at].content.rstrip()), quote=False)}</{tag}>"
 
 
 def _break(*_: object) -> str:
@@ -148,22 +168,27 @@ def _literal(text: str, **style: object) -> Json:
 
 def _blocks(markdown: str, names: _Names) -> list[Json]:
     """A TextBlock knows emphasis, links and lists, but no code and no headings."""
-    lines, blocks = re.split(r"\r\n?|\n", markdown), []
-    tokens = _parser().parse(markdown)
+    lines, tokens = re.split(r"\r\n?|\n", markdown), _parser().parse(markdown)
+    blocks: list[Json] = []
+    done = 0
     for at, token in enumerate(tokens):
-        if token.level or not token.map:
+        if not (token.map and token.type in ("fence", "code_block", "heading_open")):
             continue
-        if token.type in ("fence", "code_block"):
+        blocks += _prose("\n".join(lines[done : token.map[0]]), names)
+        done = token.map[1]
+        if token.type == "heading_open":
+            blocks += _prose(tokens[at + 1].content, names, weight="Bolder")
+        else:
             code = names.plain(token.content.rstrip()).replace("  ", "\xa0\xa0")
             blocks.append(_literal(code or " ", fontType="Monospace"))
-            continue
-        heading = token.type == "heading_open"
-        text = tokens[at + 1].content if heading else "\n".join(lines[slice(*token.map)])
-        # Only a mention of ours may be a tag, and braces would call a card's functions.
-        parts = re.sub(r"<(?=/?[A-Za-z])|\{(?=\{)|!(?=\[)", "\\g<0>\u200b", text.strip())
-        block = {"type": "TextBlock", "text": MENTION.sub(names.at, parts), "wrap": True}
-        blocks.append(block | ({"weight": "Bolder"} if heading else {}))
-    return blocks
+    return blocks + _prose("\n".join(lines[done:]), names)
+
+
+def _prose(markdown: str, names: _Names, **style: str) -> list[Json]:
+    # Only a mention of ours may be a tag, and braces would call a card's functions.
+    inert = re.sub(r"<(?=/?[A-Za-z])|\{(?=\{)|!(?=\[)", "\\g<0>\u200b", markdown.strip())
+    text = MENTION.sub(names.at, inert)
+    return [{"type": "TextBlock", "text": text, "wrap": True, **style}] if text else []
 
 
 def _button(button: Button, data: Json) -> Json:

@@ -57,16 +57,14 @@ class Settings:
 def parse_url(text: str) -> URL:
     """An address from outside. One that can't be read is empty, and so trusted nowhere."""
     try:
-        return URL(text, encoded=text.isascii() and " " not in text).with_fragment(None)
+        url = URL(text, encoded=text.isascii() and " " not in text).with_fragment(None)
+        return url if url.host and url.port else URL()  # Asking for them is what checks them.
     except ValueError:
         return URL()
 
 
 def same_origin(one: URL, other: URL) -> bool:
-    try:
-        mine, theirs = ((u.scheme, u.user, u.host, u.port) for u in (one, other))
-    except ValueError:
-        return False
+    mine, theirs = ((url.scheme, url.user, url.host, url.port) for url in (one, other))
     return mine == theirs
 
 
