@@ -99,6 +99,7 @@ class Platform(Protocol):
         """What happened after `since` in all its channels, oldest first within a conversation.
 
         `threads` are the recently active ones, newest first, however old their first message.
+        The known direct chats follow them, since not every platform can list those.
         """
 
     async def read_thread(self, place: Place) -> Sequence[Message]:

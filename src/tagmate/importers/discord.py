@@ -13,13 +13,13 @@ from tagmate.importers.fields import (
     each_message,
     moment,
     number,
-    quoted,
     raise_any,
     size,
 )
 from tagmate.importers.storing import Found
 from tagmate.importers.stream import Damaged, JsonStream
-from tagmate.platforms.shapes import Json, clean_name, first, record, records, string
+from tagmate.platforms.discord.reading import embeds
+from tagmate.platforms.shapes import Json, clean_name, first, quoted, record, records, string
 
 # The exporter makes up a text for these. Other notices have none, and new kinds may be speech.
 _NOTICE = re.compile(
@@ -83,9 +83,9 @@ def _message(place: Place, title: str, raw: Json) -> Message | None:
     author, forward = _person(record(raw.get("author"))), record(raw.get("forwardedMessage"))
     lines = [title if key == place.thread else "", _content(raw)]  # A forum post has a title.
     if forward:
-        lines.append(quoted("Forwarded:", first(forward, "content"), *_embeds(forward)))
+        lines.append(quoted("Forwarded:", first(forward, "content"), *embeds(forward)))
     if author.role is Role.BOT:  # A person's embeds are previews of web pages.
-        lines.append(quoted(*_embeds(raw)))
+        lines.append(quoted(*embeds(raw)))
     files = tuple(map(_file, records(raw.get("attachments")) + records(forward.get("attachments"))))
     if not (any(lines) or files):
         return None
@@ -106,14 +106,6 @@ def _content(raw: Json) -> str:
         return text
     names = {person.id: person.name for person in map(_person, records(raw.get("mentions")))}
     return _MENTION.sub(lambda m: f"<@{m[1]}|{names[m[1]]}>" if m[1] in names else m[0], text)
-
-
-def _embeds(raw: Json) -> Iterator[str]:
-    for embed in records(raw.get("embeds")):
-        yield from (first(embed, name) for name in ("title", "url", "description"))
-        for field in records(embed.get("fields")):
-            yield f"{first(field, 'name')}: {first(field, 'value')}"
-        yield first(record(embed.get("footer")), "text")
 
 
 def _file(raw: Json) -> File:

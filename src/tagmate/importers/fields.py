@@ -39,10 +39,6 @@ def moment(value: object) -> float:
     return at if 0 < at < _YEAR_3000 else 0
 
 
-def quoted(*parts: str) -> str:
-    return "\n".join(f"> {line}" for part in parts for line in part.splitlines())
-
-
 def each_message(
     entries: Iterable[Json], parse: Callable[[Json], Message | None], faults: list[str]
 ) -> Iterator[Message]:

@@ -16,14 +16,13 @@ from tagmate.importers.fields import (
     each_message,
     moment,
     number,
-    quoted,
     raise_any,
     size,
 )
 from tagmate.importers.rows import EXPORTED
 from tagmate.importers.storing import Found
 from tagmate.importers.stream import Damaged, JsonStream
-from tagmate.platforms.shapes import Json, clean_name, first, record, records, string
+from tagmate.platforms.shapes import Json, clean_name, first, quoted, record, records, string
 
 MOST_DEPTH = 20
 

@@ -40,6 +40,17 @@ def seconds(ts: object) -> float:
     return float(ts) if isinstance(ts, str) and _TIMESTAMP.fullmatch(ts) else 0
 
 
+def whole(value: object) -> int:
+    """A whole number, even one written as text, or 0 if it is not one."""
+    if isinstance(value, str):
+        return int(value) if value.isdecimal() and len(value) <= 40 else 0
+    return value if isinstance(value, int) else 0
+
+
+def quoted(*parts: str) -> str:
+    return "\n".join(f"> {line}" for part in parts for line in part.splitlines())
+
+
 def clean_name(name: str) -> str:
     """One line that can't break out of a mention."""
     return " ".join(re.sub(r"[<>|]", " ", name[:200]).split())[:80]

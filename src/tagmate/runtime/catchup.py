@@ -114,10 +114,11 @@ def _save(tx: Tx, platform: str, heard_until: float) -> None:
 
 
 def _threads(tx: Tx, platform: str, since: float) -> list[Place]:
+    joined = {n: c for n, c in all_channels(tx).items() if c.platform == platform and c.joined}
     found = [
         (row.at, Place(channel, row.thread))
-        for channel_id, channel in all_channels(tx).items()
-        if channel.platform == platform and channel.joined
+        for channel_id, channel in joined.items()
         for row in active_threads(tx, channel_id, since - _THREAD_DAYS * 86400)
     ]
-    return [place for _, place in sorted(found, key=lambda pair: -pair[0])]
+    direct = [Place(channel) for channel in joined.values() if channel.kind == "dm"]
+    return [place for _, place in sorted(found, key=lambda pair: -pair[0])] + direct
