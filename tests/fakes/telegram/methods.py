@@ -21,13 +21,7 @@ RESULTS = {
     "editMessageText": "Message",
 }
 _CONTENT = ("text", "entities", "reply_markup")
-_GIFTS = [
-    "unlimited_gifts",
-    "limited_gifts",
-    "unique_gifts",
-    "premium_subscription",
-    "gifts_from_channels",
-]
+_GIFTS = "unlimited_gifts limited_gifts unique_gifts premium_subscription gifts_from_channels"
 
 
 class Methods:
@@ -37,7 +31,7 @@ class Methods:
 
     async def getMe(self):
         hears = not self._world.privacy
-        return user(BOT) | {"can_join_groups": True, "can_read_all_group_messages": hears}
+        return self._world.me | {"can_join_groups": True, "can_read_all_group_messages": hears}
 
     async def getWebhookInfo(self):
         waiting = {"pending_update_count": len(self._world.updates)}
@@ -74,7 +68,7 @@ class Methods:
 
     async def getChat(self, chat_id):
         looks = {"accent_color_id": 0, "max_reaction_count": 11}
-        gifts = {"accepted_gift_types": dict.fromkeys(_GIFTS, False)}
+        gifts = {"accepted_gift_types": dict.fromkeys(_GIFTS.split(), False)}
         return self._chat(chat_id).raw | looks | gifts
 
     async def getChatMember(self, chat_id, user_id):
@@ -84,11 +78,8 @@ class Methods:
         fields = self._content(args)
         if to := ephemeral_message_parameters:
             self._may_whisper(chat_id, to)
-            number = len(self._chat(chat_id).shown) + 1
-            fields |= {
-                "receiver_user": user(to["receiver_user_id"]),
-                "ephemeral_message_id": number,
-            }
+            fields["receiver_user"] = user(to["receiver_user_id"])
+            fields["ephemeral_message_id"] = len(self._chat(chat_id).shown) + 1
         return self._post(chat_id, args, fields)
 
     async def sendDocument(self, chat_id, document, **args):

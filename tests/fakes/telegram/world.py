@@ -62,6 +62,7 @@ class Chat:
 
 class World:
     def __init__(self):
+        self.me = user(BOT)
         self.chats, self.files = {}, {}
         self.queries = {}  # Clicks, with their answers.
         self.updates, self.arrived = [], asyncio.Event()

@@ -1,6 +1,7 @@
 """What is particular to Telegram, with a whole Tagmate behind it."""
 
 import asyncio
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -48,9 +49,9 @@ async def test_an_answer_replies_to_whoever_asked_last(rig, telegram, driver):
 async def test_in_privacy_mode_commands_replies_and_approvals_work(rig, telegram, driver):
     group = await paired(rig, telegram, bot="member")
     chat = str(group)
-    await driver.say(chat, "admin", "/tools ask search_channel")
-    await rig.answered(chat, "search_channel")
-    rig.model.script = [Reply(call=("search_channel", {"query": "walrus"}))]
+    await driver.say(chat, "admin", "/tools ask search_channel_history")
+    await rig.answered(chat, "search_channel_history")
+    rig.model.script = [Reply(call=("search_channel_history", {"query": "walrus"}))]
     unheard = telegram.say(group, BOB, "the door is blue")
     telegram.say(group, ALICE, "/ask REQ-1", reply_to=unheard)
     await driver.click("alice", await rig.shown(chat, button="Review"), "Review")
@@ -76,8 +77,8 @@ async def test_an_album_is_one_request_and_keeps_its_files_when_edited(rig, tele
 @pytest.mark.parametrize("reported", [True, False])
 async def test_a_group_that_becomes_a_supergroup_keeps_everything(rig, telegram, driver, reported):
     old = await paired(rig, telegram, "group")
-    await driver.say(str(old), "admin", "/tools deny search_channel")
-    await rig.answered(str(old), "search_channel")
+    await driver.say(str(old), "admin", "/tools deny search_channel_history")
+    await rig.answered(str(old), "search_channel_history")
     hold = asyncio.Event()
     rig.model.script = [Reply("It is a long story", hold=hold)]
     telegram.say(old, BOB, "/ask is the door blue?")
@@ -115,6 +116,6 @@ def test_progress_leaves_a_quarter_of_a_groups_minute_to_answers(adapter, monkey
             paced.used(busy)
             shown.append(now)
     assert max(sum(start <= at <= start + 60 for at in shown) for start in shown) <= 15
-    assert max(b - a for a, b in zip(shown, shown[1:], strict=False)) <= 6
+    assert max(b - a for a, b in pairwise(shown)) <= 6
     paced.pause("edit", 30, busy)
     assert paced.has_room(other) and paced.spare("edit") and not paced.has_room(busy)

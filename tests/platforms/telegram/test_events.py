@@ -3,7 +3,6 @@ import json
 import pytest
 
 from tagmate.core.chat import ChannelUpdate, Role
-from tagmate.platforms.telegram import api
 from tests.fakes.telegram import ADMIN, ALICE, BOB, BOT, USERNAME, spec
 from tests.fakes.telegram.world import user
 
@@ -16,11 +15,13 @@ def entity(kind, offset, length, **more):
 
 @pytest.mark.skipif(not spec.SPEC.is_file(), reason="../shared/platform-data is not there.")
 class TestPublishedData:
-    async def test_recorded_updates_replay(self, telegram, adapter, heard):
+    @pytest.fixture
+    def recorded(self, telegram):
         recorded = json.loads((spec.DATA / "recorded-events" / "telegram.json").read_bytes())
-        adapter._api.known = api.Identity(
-            recorded["botUserId"], "", recorded["botName"], True, True
-        )
+        telegram.me |= {"id": int(recorded["botUserId"]), "username": recorded["botName"]}
+        return recorded
+
+    async def test_recorded_updates_replay(self, telegram, recorded, heard):
         telegram.push(recorded["mention"])
         telegram.push(recorded["followUp"])
         first, second = await heard()
@@ -175,7 +176,5 @@ async def test_joining_and_leaving(telegram, heard):
 
 async def test_a_changed_reaction(telegram, group, heard):
     telegram.react(group, 7, BOB, ["👌"], old=["👎"])
-    assert [(r.emoji, r.added) for r in await heard()] == [
-        ("-1", False),
-        ("white_check_mark", True),
-    ]
+    changes = [(reaction.emoji, reaction.added) for reaction in await heard()]
+    assert changes == [("-1", False), ("white_check_mark", True)]

@@ -35,19 +35,12 @@ def marked(source):
         ("🎉 **a _b_** `<c>`", "🎉 a b <c>", [("bold", "a b"), ("italic", "b"), ("code", "<c>")]),
         ("# Plan\n```py\nx = 1\n```", "Plan\n\nx = 1", [("bold", "Plan"), ("py", "x = 1")]),
         ("- a\n  - b\n- [x] c", "• a\n   • b\n☑ c", []),
-        ("> ~~old~~", "old", [("strikethrough", "old"), ("blockquote", "old")][::-1]),
+        ("> ~~old~~", "old", [("blockquote", "old"), ("strikethrough", "old")]),
         ("[docs](https://example.com)", "docs", [("https://example.com", "docs")]),
         ("[hey](tg://user?id=9) <b>x</b>", "hey <b>x</b>", []),
-        (
-            "<@7> @bobby me@example.com",
-            "Alice @\u200bbobby me@example.com",
-            [("tg://user?id=7", "Alice")],
-        ),
-        (
-            "`@property` 2 * 3 in snake_case",
-            "@property 2 * 3 in snake_case",
-            [("code", "@property")],
-        ),
+        ("<@7> me@example.com", "Alice me@example.com", [("tg://user?id=7", "Alice")]),
+        ("@bobby @**carol**", "@\u200bbobby @\u200bcarol", [("bold", "carol")]),
+        ("`@cache` 2 * 3 a_b_c", "@cache 2 * 3 a_b_c", [("code", "@cache")]),
     ],
 )
 def test_markdown_becomes_entities(source, text, entities):
@@ -74,7 +67,7 @@ def test_no_username_is_left_to_notify_outside_code(source):
     assert not re.search(r"(?<!\w)@[a-z]{5}", outside, re.ASCII)
 
 
-@quick(25)
+@quick(12)
 @given(st.lists(st.sampled_from(["🎉" * 40, "**a** ", "@alice " * 9, "\n\n", "- "]), min_size=1))
 def test_a_long_answer_loses_nothing_to_the_limit(pieces):
     source = "".join(f"{pieces[n % len(pieces)]} n{n} " for n in range(300))

@@ -107,7 +107,9 @@ class Translator:
             return [message]
         # What it replies to may never have been heard, and there is no history to ask.
         earlier = await self._message([parent], me)
-        return [replace(earlier, addressed=False), message] if earlier else [message]
+        if earlier is None:
+            return [message]
+        return [replace(earlier, addressed=False, at=min(earlier.at, message.at)), message]
 
     async def _message(self, parts: list[Json], me: Identity) -> Message | None:
         raw = next((part for part in parts if part.get("caption")), parts[0])
@@ -118,14 +120,15 @@ class Translator:
         files = tuple(file for part in parts for file in reading.files_of(part))
         if not (text or files):
             return None
+        # Dates are whole seconds. Our own messages have finer times, and must sort among them.
+        at = min(max(raw["date"], time.time()), raw["date"] + 0.999)
         author = await self._author(raw)
         return Message(
             _place(raw),
             key_of(chat["id"], raw["message_id"]),
             author,
             text,
-            # Dates are whole seconds. Our own messages have finer times, and must sort among them.
-            at=min(max(raw["date"], time.time()), raw["date"] + 0.999),
+            at=at,
             addressed=addressed and author.role > Role.BOT,
             edited_at=raw.get("edit_date", 0),
             files=files,
@@ -147,7 +150,7 @@ class Translator:
             if bot not in ("", me.username.lower()):
                 return text, private
             if name == "start" or (name == "ask" and not rest and not parent):
-                return "help", addressed or bool(bot)
+                return "help", addressed or bool(bot) or name == "ask"
             if name in self.commands:
                 return rest if name == "ask" and rest else f"{name} {rest}".strip(), True
             addressed |= bool(bot)

@@ -18,7 +18,8 @@ MOST_ENTITIES = 100  # Telegram drops the rest without a word.
 _STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _LINKABLE = re.compile(r"https?://[\w-]+(\.[\w-]+)+(:\d+)?([/?#]\S*)?", re.IGNORECASE)
 # Telegram notifies any @username that it finds outside code. Addresses are left whole.
-_USERNAME = re.compile(r"(https?://\S+)|(?<!\w)@(?=[A-Za-z]\w\w)")
+# At the end of a piece, the name may go on in the next, as in @**name**.
+_USERNAME = re.compile(r"(https?://\S+)|(?<!\w)@(?=[A-Za-z]\w\w|\w{0,2}\Z)")
 _TASK = re.compile(r"\[([ xX])\] ")
 _SIMPLE = re.compile(r"(?![-+=\s]|\d+[.)])[^\\`*_~\[<>&#|\n\r]*")
 
@@ -31,9 +32,8 @@ def units(text: str) -> int:
 def clipped(text: str, limit: int) -> str:
     if units(text) <= limit:
         return text
-    return (
-        text.encode("utf-16-le", "replace")[: (limit - 1) * 2].decode("utf-16-le", "ignore") + "…"
-    )
+    start = text.encode("utf-16-le", "replace")[: (limit - 1) * 2]
+    return start.decode("utf-16-le", "ignore") + "…"
 
 
 def quiet(text: str) -> str:
@@ -61,7 +61,7 @@ def render(markdown: str, names: Mapping[str, str]) -> tuple[str, list[Json]]:
         entities = [entity for entity in entities if entity["type"] not in _STYLES.values()]
     if len(entities) > MOST_ENTITIES or not text:
         return plain(markdown, names), []
-    return text, sorted(entities, key=lambda entity: (entity["offset"], -entity["length"]))
+    return text, sorted(entities[::-1], key=lambda entity: (entity["offset"], -entity["length"]))
 
 
 @cache
