@@ -237,11 +237,19 @@ cap_waits = Table(
     "cap_waits",
     metadata,
     Column("run_id", Integer, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
-    required("setting", Text),
-    required("account", Text),
+    required("cap", Text),
+    required("words", Text),  # Such as "$5.00 a day".
+    required("notice", Text),  # The outbox key of its message in the thread.
     required("needed", BigInteger),
     required("offer", BigInteger),  # What its button grants.
-    Column("notice", Text),  # The outbox key of its message in the thread.
+    required("until", Double),
+)
+
+run_summaries = Table(
+    "run_summaries",
+    metadata,
+    Column("run_id", Integer, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("text", Text),  # Null while it is wanted, and empty if none could be written.
 )
 
 audit = Table(
