@@ -1,4 +1,4 @@
-"""The Gateway: stay connected, resume where that is possible, and spare the daily Identify limit."""
+"""The Gateway: staying connected, resuming, and sparing the daily Identify limit."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Staying within the limits that Discord announces. It blocks an address that keeps hitting them."""
+"""Staying within the limits that Discord announces. It blocks those who keep hitting them."""
 
 import asyncio
 import time

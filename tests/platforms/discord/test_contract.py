@@ -1,0 +1,5 @@
+from tagmate.testing.contract import Contract
+
+
+class TestDiscord(Contract):
+    pass
