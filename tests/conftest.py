@@ -10,6 +10,7 @@ from tagmate.recall.embedding.local import LocalEmbedder
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.harness import Team
+from tests.servers import Postgres, missing
 
 _FOREIGN = ("ANTHROPIC_", "OPENAI_", "AZURE_", "GEMINI_", "GOOGLE_", "GROQ_", "OLLAMA_", "SLACK_")
 
@@ -29,12 +30,43 @@ def no_real_credentials(monkeypatch):
             monkeypatch.delenv(name)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="Run every test on PostgreSQL only.")
+
+
+def pytest_generate_tests(metafunc):
+    if "database_url" in metafunc.fixturenames:
+        if metafunc.config.getoption("postgres"):
+            metafunc.parametrize("database_url", ["postgres"], indirect=True)
+        elif metafunc.definition.get_closest_marker("both_stores"):
+            metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not Postgres.available():
+        missing(Postgres.MISSING)
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-async def team(request, tmp_path):
+def database_url(request):
+    """None on SQLite. `@pytest.mark.both_stores` runs a test on PostgreSQL as well."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        yield None
+    else:
+        with request.getfixturevalue("postgres").database() as url:
+            yield url
+
+
+@pytest.fixture
+async def team(request, tmp_path, database_url):
     """Not yet started. `@pytest.mark.slack(agents=True)` sets up its fake Slack."""
     marker = request.node.get_closest_marker("slack")
     async with FakeSlack(**marker.kwargs if marker else {}) as slack, FakeModel() as model:
         team = Team(slack, model, tmp_path)
+        team.env |= {"DATABASE_URL": database_url} if database_url else {}
         try:
             yield team
         finally:

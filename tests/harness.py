@@ -14,6 +14,7 @@ from tagmate.app import running
 from tagmate.config.settings import load_settings
 from tests.fakes.model import text_of
 from tests.fakes.slack import ALICE, GENERAL
+from tests.servers import postgres_rows
 
 API_KEY = "sk-test-4f9d2c7b81e6a035"
 # Slack's real pacing would have every test of progress wait for seconds.
@@ -95,6 +96,8 @@ class Team:
         return path
 
     def rows(self, sql, *args):
+        if url := self.env.get("DATABASE_URL"):
+            return postgres_rows(url, sql, args)
         with contextlib.closing(sqlite3.connect(self.data_dir / "tagmate.db", timeout=10)) as db:
             db.row_factory = sqlite3.Row
             return [dict(row) for row in db.execute(sql, args)]

@@ -34,9 +34,9 @@ class Store:
 
 
 @pytest.fixture
-async def store(tmp_path):
-    migrate(tmp_path / "tagmate.db")
-    db = Database(tmp_path / "tagmate.db")
+async def store(tmp_path, database_url):
+    migrate(where := database_url or tmp_path / "tagmate.db")
+    db = Database(where)
     for key in ("C1", "C2"):
         await db.write(save_channel, Channel("slack", "T1", key, key, "public"))
     yield Store(db)

@@ -29,7 +29,7 @@ from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Kind, Registry
 from tagmate.runtime.services import Services
 from tagmate.store.channels import open_conversation, save_channel
-from tagmate.store.database import StoreError, Tx
+from tagmate.store.database import StoreError, Tx, postgres
 from tagmate.store.migrate import revisions, stored_revision
 from tagmate.store.runs import Run, add_run, find_runs
 from tagmate.store.schema import runs
@@ -121,7 +121,18 @@ def _data_dir(settings: Settings) -> Check:
     return Check("DATA_DIR", "ok", f"{path} is private.")
 
 
+def _postgres(url: str) -> Check:
+    try:
+        with postgres().session(url) as connection:
+            revision = postgres().stored_revision(connection)
+    except TagmateError as error:
+        return Check("Database", "fail", str(error), "Check DATABASE_URL, and the server.")
+    return Check("Database", "ok", f"PostgreSQL answers, at revision {revision or 'none yet'}.")
+
+
 def _database(settings: Settings) -> Check:
+    if settings.database_url:
+        return _postgres(settings.database_url)
     name, path = "Database", settings.database
     restore = f"Stop Tagmate. Restore {path} from a backup, or move it away to start afresh."
     try:

@@ -36,6 +36,7 @@ class Settings(BaseModel):
     env: Mapping[str, str] = Field(repr=False)
     env_file: Path
     data_dir: Path
+    database_url: str | None = Field(None, repr=False)
 
     llm_model: str = "claude-sonnet-4-6"
     llm_thinking: Level | None = None
@@ -72,6 +73,11 @@ class Settings(BaseModel):
     @property
     def database(self) -> Path:
         return self.data_dir / "tagmate.db"
+
+    @property
+    def store(self) -> Path | str:
+        """The PostgreSQL database if there is one, or else the SQLite file."""
+        return self.database_url or self.database
 
 
 def load_settings(

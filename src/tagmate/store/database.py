@@ -3,18 +3,21 @@
 import asyncio
 import queue
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from types import ModuleType
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import orjson
 from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event
 from sqlalchemy.dialects.sqlite import insert as upsert
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy.exc import DatabaseError, DBAPIError
 
-from tagmate.core.errors import TagmateError
+from tagmate.core.errors import ConfigError, TagmateError
 
 __all__ = ["Database", "Row", "StoreError", "Tx", "connect", "dumps", "upsert"]
 
@@ -34,9 +37,12 @@ def dumps(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
-def connect(path: Path) -> Engine:
+def connect(where: Path | str) -> Engine:
+    """A path is a SQLite file, and a text the URL of a PostgreSQL database."""
+    if isinstance(where, str):
+        return postgres().connect(where)  # type: ignore[no-any-return]
     engine = create_engine(
-        URL.create("sqlite", database=str(path)),
+        URL.create("sqlite", database=str(where)),
         # Transactions are begun by hand; other processes share the file, hence the timeout.
         connect_args={"isolation_level": None, "timeout": 30, "cached_statements": 512},
         hide_parameters=True,
@@ -48,6 +54,46 @@ def connect(path: Path) -> Engine:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
+
+
+def postgres() -> ModuleType:
+    try:
+        return import_module("tagmate.store.postgres")
+    except ImportError as error:
+        raise ConfigError(
+            f"PostgreSQL needs {error.name}. Install it: pip install 'tagmate[postgres]'."
+        ) from None
+
+
+def reason(error: DBAPIError) -> str:
+    """Only the first line: the others may quote a row."""
+    return str(error.orig).strip().partition("\n")[0].rstrip(".")
+
+
+class Transactions(Protocol):
+    def open(self, *, reading: bool) -> AbstractContextManager[Connection]:
+        """A transaction that has begun, and is undone unless committed. Writers go one by one."""
+
+    def commit(self, connection: Connection) -> None:
+        """Of a writer. It raises only if nothing was written."""
+
+
+class _Sqlite:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.writer = engine.connect()  # Always the same one, since it has the pages cached.
+
+    @contextmanager
+    def open(self, *, reading: bool) -> Iterator[Connection]:
+        connection = self._engine.connect() if reading else self.writer
+        try:
+            connection.exec_driver_sql("BEGIN" if reading else "BEGIN IMMEDIATE")
+            yield connection
+        finally:
+            connection.close() if reading else connection.rollback()
+
+    def commit(self, connection: Connection) -> None:
+        connection.commit()
 
 
 class Tx:
@@ -83,8 +129,14 @@ class _Job:
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._engine = connect(path)
+    def __init__(self, where: Path | str) -> None:
+        self._engine = connect(where)
+        self._closing = threading.Event()
+        self._transactions: Transactions = (
+            _Sqlite(self._engine)
+            if isinstance(where, Path)
+            else postgres().Transactions(self._engine, self._closing)
+        )
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._readers = ThreadPoolExecutor(3, "tagmate-read")
@@ -105,32 +157,38 @@ class Database:
         """Run `work` on one snapshot, beside the writer: for searches and reports."""
 
         def read() -> T:
-            with self._engine.connect() as connection:
-                connection.exec_driver_sql("BEGIN")
-                return work(Tx(connection), *args, **kwargs)
+            try:
+                with self._transactions.open(reading=True) as connection:
+                    result = work(Tx(connection), *args, **kwargs)
+                    connection.commit()  # Rolling back would drop the prepared statements.
+                    return result
+            except DatabaseError as error:
+                raise StoreError(f"The database could not be read: {reason(error)}.") from error
 
         return await self._loop.run_in_executor(self._readers, read)
 
     async def close(self) -> None:
+        self._closing.set()
         self._jobs.put(None)
         await asyncio.to_thread(self._writer.join)
         await asyncio.to_thread(self._readers.shutdown)
+        if isinstance(self._transactions, _Sqlite):
+            self._transactions.writer.close()
         self._engine.dispose()
 
     def _serve(self) -> None:
-        with self._engine.connect() as connection:
-            closing = False
-            while not closing:
-                taken = [self._jobs.get()]
-                while len(taken) < _BATCH and not self._jobs.empty():
-                    taken.append(self._jobs.get())
-                batch = [job for job in taken if job]
-                closing = len(batch) < len(taken)
-                # Waiting jobs share one fsync. If one fails, each gets its own transaction.
-                if batch and not _commit(connection, batch) and len(batch) > 1:
-                    for job in batch:
-                        _commit(connection, [job])
-                self._loop.call_soon_threadsafe(self._finish, batch)
+        closing = False
+        while not closing:
+            taken = [self._jobs.get()]
+            while len(taken) < _BATCH and not self._jobs.empty():
+                taken.append(self._jobs.get())
+            batch = [job for job in taken if job]
+            closing = len(batch) < len(taken)
+            # Waiting jobs share one fsync. If one fails, each gets its own transaction.
+            if batch and not _commit(self._transactions, batch) and len(batch) > 1:
+                for job in batch:
+                    _commit(self._transactions, [job])
+            self._loop.call_soon_threadsafe(self._finish, batch)
 
     def _finish(self, batch: Sequence[_Job]) -> None:
         for job in batch:
@@ -144,18 +202,19 @@ class Database:
                 job.future.set_result(job.result)
 
 
-def _commit(connection: Connection, batch: Sequence[_Job]) -> bool:
+def _commit(transactions: Transactions, batch: Sequence[_Job], tries: int = 3) -> bool:
     try:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-        for job in batch:
-            tx = Tx(connection)
-            job.result, job.error, job.after = job.work(tx), None, tx.after
-        connection.commit()
+        with transactions.open(reading=False) as connection:
+            for job in batch:
+                tx = Tx(connection)
+                job.result, job.error, job.after = job.work(tx), None, tx.after
+            transactions.commit(connection)
     except Exception as error:
-        connection.rollback()
         failure = error
         if isinstance(error, DatabaseError):
-            failure = StoreError(f"The database could not be written: {error.orig}.")
+            if error.connection_invalidated and tries > 1:
+                return _commit(transactions, batch, tries - 1)
+            failure = StoreError(f"The database could not be written: {reason(error)}.")
             failure.__cause__ = error
         for job in batch:
             job.error, job.after = failure, ()

@@ -5,8 +5,9 @@ from contextlib import closing
 from pathlib import Path
 
 from filelock import FileLock
+from sqlalchemy import Connection
 
-from tagmate.store.database import StoreError, connect
+from tagmate.store.database import StoreError, connect, postgres
 
 _SCRIPTS = Path(__file__).parent / "migrations"
 
@@ -36,20 +37,26 @@ def stored_revision(path: Path) -> str | None:
     return row[0] if row else None
 
 
-def migrate(path: Path) -> None:
+def migrate(path: Path | str) -> None:
+    if isinstance(path, str):
+        return postgres().migrate(path)  # type: ignore[no-any-return]
     with FileLock(path.with_suffix(".migrating")):
         if stored_revision(path) == revisions()[-1]:
-            return
-        from alembic import command
-        from alembic.config import Config
-
+            return None
         path.touch(mode=0o600)
         engine = connect(path)
         with engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             connection.exec_driver_sql("BEGIN IMMEDIATE")  # All of it or none, even if killed.
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
-            command.upgrade(config, "head")
+            upgrade(connection)
             connection.commit()
         engine.dispose()
+
+
+def upgrade(connection: Connection, schema: str | None = None) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection, "version_table_schema": schema})
+    config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -68,11 +68,26 @@ def upgrade() -> None:
         sa.UniqueConstraint("channel_id", "kind"),
         sqlite_autoincrement=True,
     )
-    # It only has to say which entries hold a term: the ranking is the same for every database.
-    op.execute(
-        "CREATE VIRTUAL TABLE recall_words"
-        " USING fts5(terms, tokenize=ascii, detail=none, columnsize=0)"
-    )
-    for head, body in _TRIGGERS.items():
-        op.execute(f"CREATE TRIGGER {head} BEGIN {body} END")
+    # The word index only has to say which entries hold a term: the ranking is the same everywhere.
+    if op.get_bind().dialect.name == "sqlite":
+        op.execute(
+            "CREATE VIRTUAL TABLE recall_words"
+            " USING fts5(terms, tokenize=ascii, detail=none, columnsize=0)"
+        )
+        for head, body in _TRIGGERS.items():
+            op.execute(f"CREATE TRIGGER {head} BEGIN {body} END")
+    else:
+        op.execute("CREATE TABLE recall_words (rowid bigint PRIMARY KEY, terms tsvector NOT NULL)")
+        op.execute(
+            "CREATE INDEX recall_words_by_term ON recall_words USING gin (terms)"
+            " WITH (gin_pending_list_limit = 256)"  # Each search reads all that is pending.
+        )
+        op.execute("ALTER TABLE recall_vectors ALTER vector TYPE halfvec USING NULL")
+        for head, body in _TRIGGERS.items():
+            name = head.split()[0]
+            op.execute(
+                f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql"
+                f" SET search_path FROM CURRENT AS $$ BEGIN {body} RETURN NULL; END $$"
+            )
+            op.execute(f"CREATE TRIGGER {head} FOR EACH ROW EXECUTE FUNCTION {name}()")
     op.execute("INSERT INTO recall_pending SELECT channel_id, id FROM messages WHERE NOT deleted")
