@@ -33,10 +33,14 @@ def parse(text, start=START):
     return lines
 
 
-def split():
-    """(tuning, held back): two thirds and one third."""
-    rows = Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines()
+def read(name):
+    rows = Path(__file__).with_name(f"{name}.txt").read_text(encoding="utf-8").splitlines()
     pairs = [row.split(" | ", 1) for row in rows if not row.startswith("#")]
-    threads = [Thread(label, parse(text)) for label, text in pairs]
+    return [Thread(label, parse(text)) for label, text in pairs]
+
+
+def split():
+    """(tuning, held back). A third of threads.txt is held back."""
+    threads = read("threads")
     random.Random(SEED).shuffle(threads)
-    return threads[len(threads) // 3 :], threads[: len(threads) // 3]
+    return threads[len(threads) // 3 :] + read("harder"), threads[: len(threads) // 3]

@@ -66,6 +66,7 @@ def _show(ctx: typer.Context, channel: str, mode: "Mode | None") -> None:
         from tagmate.proactive.ambient import changes, commands
 
         now = await (changes.set_mode(scope, mode) if mode else changes.status(scope))
+        common.say(f"In #{scope.channel.name or scope.channel.id} ({scope.channel.folder}):")
         return commands.status_lines(now)
 
     print(common.printable("\n".join(common.in_channel(ctx, channel, work))))

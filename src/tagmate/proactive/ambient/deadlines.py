@@ -19,7 +19,7 @@ _AHEAD = {
         "今日|本日|今天|오늘",
     ),
     1: Phrases(
-        "tomorrow|tmrw?|(?<!guten )morgen|(?<!esta )mañana|demain|amanhã|domani|jutro|завтра",
+        "tomorrow|tmrw?|(?<!guten )morgen|(?<!esta )mañana|demain|amanhã|domani|jutro|завтра|i ?morgon",
         "明日|明天|내일",
     ),
 }

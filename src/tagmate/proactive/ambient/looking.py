@@ -30,7 +30,12 @@ _TOO_LATE = {AMBIENT: 3600, HEARTBEAT: 4 * DAY, ACTIVITY: 7 * DAY}
 _w, _m = watched.c, messages.c
 _HERE = (_w.channel_id == bindparam("channel")) & (_w.stage == bindparam("which"))
 _FREE = _HERE & _w.run_id.is_(None)
-_DUE = select(watched).where(_FREE, _w.due <= bindparam("now")).order_by(_w.due).limit(_SCREENED)
+_DUE = (
+    select(watched)
+    .where(_FREE, _w.due <= bindparam("now"))
+    .order_by(_w.deadline.is_(None), _w.due, _w.message_id)  # What has a date can't wait.
+    .limit(_SCREENED)
+)
 _NEXT_DUE = select(func.min(_w.due)).where(_FREE)
 _COUNT = select(func.count()).where(_FREE)
 _TAKE_ALL = update(watched).where(_FREE)
@@ -151,23 +156,26 @@ def hold(tx: Tx, item: Row, why: str, policy: Policy) -> None:
 
 
 def after_run(tx: Tx, services: Services, run: Run) -> None:
-    """Whatever a run took and did not settle is looked at again."""
     if run.kind == TASK:
         mine = decisions.c.channel_id == run.channel_id, decisions.c.task_id == run.id
         outcome = {"reason": f"The task failed. {run.result}"} if run.state == "failed" else {}
         tx.run(update(decisions).where(*mine).values(post=run.reply_key, **outcome))
-    if run.kind not in (AMBIENT, HEARTBEAT):
-        return None
-    if not (left := tx.all(TAKEN, {"channel": run.channel_id, "run": run.id})):
-        return None
+    elif run.kind in (AMBIENT, HEARTBEAT):
+        if left := tx.all(TAKEN, {"channel": run.channel_id, "run": run.id}):
+            _give_back(tx, services, run, left)
+
+
+def _give_back(tx: Tx, services: Services, run: Run, left: Sequence[Row]) -> None:
+    """Whatever a run took and did not settle is looked at again."""
     mine = _w.channel_id == run.channel_id, _w.run_id == run.id
     tx.run(update(watched).where(*mine).values(run_id=None))
     try:
         policy = current_policy(tx, services, run.channel_id)
     except ConfigError:
-        return look_at(tx, run.kind, run.channel_id, time.time() + 3600)
+        look_at(tx, run.kind, run.channel_id, time.time() + 3600)
+        return
     if policy is None:
-        return None
+        return
     for item in left if run.state == "failed" else ():
         if item.stage != ACTIVITY:
             hold(tx, item, f"The model could not be asked. {run.result}", policy)

@@ -46,6 +46,15 @@ ASKING = Phrases(
     can'?t (?:figure|work) out|can'?t find|need (?:a hand|help|some help|someone|a second|a review)
     let me know (?:if|whether|what|when|which) (?!you have|you need|there|anything)\w+|ptal
     (?:please|pls) (?:review|approve|advise|confirm|check|help|take a look)
+    {_OPENING}(?:mind \w+ing|thoughts on|any \w+s (?:to|on|for|about)|help(?! yourself)|unsure|unclear)
+    trying to (?:find|figure|work out|understand|track|get hold)|no luck|could (?:use|do with)
+    (?:would|'?d) (?:really )?(?:appreciate|love|be grateful)|appreciated|welcomed?$|pair of eyes
+    (?:no idea|don'?t know|don'?t understand) (?:who|what|where|when|why|how|which|if|whether)
+    (?:need|want)s? (?:\w+ ){{0,2}}(?:input|feedback|access|eyes|volunteers?|opinions?|answer)
+    when you (?:get|have) a|if you know|lmk|(?:can|could|would) (?:you|u)|asking again
+    {_OPENING}(?:wer|wo|wann|warum|wieso|woher|welche[rsn]?|wie (?:kann|viele?|lange?|komme))
+    {_OPENING}(?:hoe|waar|wanneer|waarom|pourquoi|où|combien|onde|quem|qual|dove|gdzie|где|кто)
+    quién|dónde|cuándo|cómo|cuál|acaba|m[ıiuü]|apakah|किस\S*|कहाँ|कैसे|कौन|क्या
     (?:weiß|weiss|kann|hat|kennt|könnte) (?:mir |uns )?(?:jemand|wer)|alguien|algu[ée]m
     quelqu'un|est-ce qu\w*|qualcuno|iemand|czy|kto[śs]|кто-нибудь|кто-то|подскажите|هل
     """,
@@ -56,9 +65,10 @@ ASKING = Phrases(
 )
 RHETORICAL = Phrases(
     r"""
-    who (?:knew|needs|cares|would have thought)|guess (?:who|what)|am i right|amirite|lol|lmao
+    who (?:knew|needs|cares|would have thought)|guess (?:who|what)|am i right|amirite|lmao
     (?:can|would) you believe|what could (?:possibly )?go wrong|why (?:is it always|do i even|me)
-    how (?:cool|great|awesome|cute|good|crazy) is|how is it (?:already|only|still)|(?:ha){2,}h?
+    how (?:cool|great|awesome|cute|good|crazy) is|how is it (?:already|only|still)|why did i
+    (?<=, )(?:was|is)n'?t (?:it|he|she)|is it \w+day yet|happy (?:\w+ )?(?:anniversary|birthday)
     (?:ja){2,}|mdr|isn'?t (?:this|that|it) (?:the \w+est|great|amazing|lovely)|hätte das gedacht
     """,
     "😂|🤣|🙃|:joy:|:rofl:|:upside_down_face:",
@@ -68,7 +78,8 @@ SOCIAL = Phrases(
     (?:for|to|grab|grabbing|get|getting) (?:a |some )?(?:lunch|coffee|drinks?|beers?|dinner|food)
     (?:lunch|coffee|drinks?|beers?) (?:any(?:one|body)|today|tonight)|birthday|the (?:game|match)
     how(?:'s| is| was| are| have) (?:you|it going|things|everyone|your|the weekend)
-    what'?s up|(?:good|great|nice|your) weekend|weekend plans|see you|wie geht'?s|wochenende
+    what'?s up|(?:good|great|nice|your) weekend|weekend plans|^see you|wie geht'?s|wochenende
+    after work|cake|pizza|donuts|pub|happy hour|board games?
     qué tal|cómo est[áa]\w*|hasta mañana|ça va|week-end|tudo bem|come va|как дела
     """,
     "🍻|🎂|:beers:|お疲れ|元気",
@@ -80,6 +91,8 @@ PROMISING = Phrases(
     on it|(?:leave|leaving) .{1,40} (?:with|to) me|let me (?!know)\w+|i owe|i promise|i plan to
     i can (?:take|do|handle|look|pick|have|own)|you'?ll (?:have|get)|to follow|on my list
     get back to (?:you|them)|(?:looking|digging) into|i'?m taking|should have (?:it|them)
+    action items?|(?:my|to) to-?do|^mine|from me|(?:i|we) (?:should|hope to|intend to|need to)
+    (?:aim|hop|plann)ing to|(?:i|we) (?:told|promised|committed)|note to self|i'?ve got (?:it|this)
     ich (?:werde|kümmere|übernehme|melde|schaue)|(?:mache?|kümmere|übernehme) ich
     me encargo|me ocupo|voy a|lo (?:miro|reviso|hago)|je (?:vais|m'en (?:occupe|charge)|regarde)
     vou|ci penso io|me ne occupo|ik (?:zal|ga|pak)|zajmę się|сделаю|займусь|посмотрю
@@ -97,25 +110,30 @@ FIRST_PERSON = Phrases(
 )
 NO_PROMISE = Phrases(
     r"""
-    (?:\w+'ll|will|gonna|going to) (?:be (?!\w+ing|done|ready|able)\w+|never|miss|admit|say|bet|pass)
-    will be (?:working from|leaving|joining)|ooo|wfh|on (?:holiday|vacation|leave)
+    (?:\w+'ll|will|gonna|going to) (?:be (?!\w+ing|done|ready|able)\w+|never|miss|admit|say|bet)
+    (?:\w+'ll|will) pass|will be (?:working from|leaving|joining)|ooo|wfh|out of (?:the )?office
+    on (?:holiday|vacation|leave)|(?:i'?m|is|are) (?:off|out|away|closed)|day off
     """
 )
 DEADLINE = Phrases(
     r"""
     due(?! to)|deadlines?|expir\w+|lapses?|cut-?off|freeze|last (?:day|chance|call)|no later than
+    by|until|till?|before|don'?t forget|remember to|bis|jusqu'\w+|hasta|até
     closes?|ends|renews|runs out|(?:ha(?:s|ve) to|must|needs?|please|pls) .{0,80}(?:by|before)
     \w*frist|abgabe\w*|spätestens|fällig|läuft .{0,30}ab|fecha límite|plazo|vence|caduca|antes del?
     date limite|échéance|au plus tard|avant|prazo|scadenza|entro|uiterlijk|termin|дедлайн|срок
     """,
     "締め?切|期限|截止|마감|기한",
 )
-PAST = Phrases(r"(?:was|were) (?:due|last|yesterday)|made it|expired (?:yesterday|last)")
+PAST = Phrases("was|were|had|went|made it|expired|since|ago|yesterday|last(?! day| chance| call)")
 STALLED = Phrases(
     r"""
     block(?:ed|er|ing)|stuck|stalled|parked|on hold|holding up|still (?:waiting|pending|no|nothing)
     waiting (?:on|for)|awaiting|needs? (?:a |to )?(?:decision|decide|sign-?off|approval)|undecided
     can'?t .{1,60} (?:until|without)|some(?:one|body) (?:should|needs to|has to)|we should really
+    (?:n'?t|not|never) heard|(?:no|without an?) (?:\w+ )?(?:reply|response|review|owner|agreement)
+    no (?:word|progress|movement|decision)|(?:nobody|no one)(?:'s| has| is| owns)|unassigned|tbd
+    been (?:sitting|open|pending)|open question|(?:n'?t|not|never) (?:decided|agreed)|overdue
     warten? .{0,20}auf|blockiert|bloquead\w+|esperando|pendiente|en attente|bloqu[ée]e?s?
     aguardando|in attesa|bloccat\w|wachten op|жд[её]м|заблокирован\w*
     """,
@@ -124,8 +142,11 @@ STALLED = Phrases(
 TROUBLE = Phrases(
     r"""
     (?:is|are|'s|went|seems?|looks?) (?:still )?(?:down(?! \d| to| for)|broken|failing|unreachable)
-    fail(?:ed|s|ing)|crash(?:ed|es|ing)|timing out|throw(?:s|ing)|50[0234]s|erroring|data loss
+    fail(?:ed|s|ing)|crash(?:ed|es|ing)|timing out|throw(?:s|ing)|[45]0[0-4]s?|errors?|erroring|data loss
     (?:not|n'?t|stopped|never) (?:work|load|arriv|match|respond|sync|send)\w*|double.?charg\w+
+    (?:did|does|wo|is|has)n'?t (?:run|start|open|connect|build|show|save|finish|go)\w*|broke
+    blank|missing|wrong|hangs|hanging|frozen|timeouts?|outage|bug|complain\w+|corrupt\w*|denied
+    out of (?:memory|space|disk)|at (?:9\d|100) ?%|spik\w+|(?:very|really|so) slow|unable to
     can'?t (?:log|sign) ?in|leak(?:ed|ing)|nicht erreichbar|(?:geht|funktioniert) nicht|kaputt
     no (?:funciona|carga)|ca[ií]d[oa]|en panne|ne (?:marche|fonctionne) (?:pas|plus)|não funciona
     fora do ar|non funziona|werkt niet|nie działa|не работает|упал\w?
@@ -136,7 +157,8 @@ DONE = Phrases(
     r"""
     done|sent|fixed|merged|shipped|deployed|resolved|solved|sorted|booked|submitted|signed|filed
     finished|completed|posted|published|uploaded|updated|approved|paid|ordered|renewed|unblocked
-    nvm|never ?mind|no need|not needed|scratch that|cancell?ed|found it|got it|figured it out
+    nvm|never ?mind|no need|not needed|scratch that|cancell?ed|found it|figured it out
+    ignore (?:me|that|this)|green again|(?:is|are) in (?:the|your) .{1,40} now
     here (?:it is|they are|you go)|here'?s|(?:it'?s|is|are) (?:now )?(?:live|up|ready)|back up
     rolled back|reverted|works now|working (?:now|again)|all good|decided|let'?s go with
     erledigt|fertig|ist raus|geschickt|behoben|hecho|listo|enviad[oa]|resuelto|arreglado|feito
@@ -156,6 +178,8 @@ NO_ANSWER = Phrases(
     r"""
     same(?: here| problem| issue| question)?|me too|following|bump|cc|no (?:idea|clue)|not sure
     (?:good|great) question|don'?t know|dunno|idk|hm+|weird|(?:also|too) (?:curious|interested)
+    not me|let me (?:check|look|see|ask)|(?:would|might|may|should) know|have to (?:check|dig|look)
+    (?:seeing|getting|have) (?:it|this|that) too|the same|can'?t (?:remember|recall|help)|oh no|ugh
     (?:need|want|wondering) (?:this|that) too|is (?:out|off|away|ooo)|keine ahnung|gute frage
     ich auch|ni idea|yo también|buena pregunta|bonne question|aucune idée|moi aussi|não sei|тоже
     """,
@@ -168,4 +192,7 @@ ANSWERING = Phrases(
     """,
     "^(?:はい|いいえ|是|对|네)",
 )
-THANKS = Phrases("thanks|thank you|thx|ty|danke|gracias|merci|obrigad[oa]|grazie|спасибо", "谢谢")
+THANKS = Phrases(
+    "thanks(?! in adv)|thank you|thx|ty|got it|danke|gracias|merci|obrigad[oa]|grazie|спасибо",
+    "谢谢",
+)

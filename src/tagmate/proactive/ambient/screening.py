@@ -8,8 +8,8 @@ from sqlalchemy import bindparam, delete, select
 
 from tagmate.proactive.ambient import record
 from tagmate.proactive.ambient.record import DAY
-from tagmate.proactive.ambient.signs import closed_by, topic
-from tagmate.proactive.ambient.tables import ACTIVITY, AMBIENT, watched
+from tagmate.proactive.ambient.signs import closed_by, is_about, topic
+from tagmate.proactive.ambient.tables import ACTIVITY, AMBIENT, HEARTBEAT, watched
 from tagmate.store.channels import find_conversation
 from tagmate.store.database import Row, Tx
 from tagmate.store.messages import LINES, Line, thread_lines
@@ -24,6 +24,11 @@ _NEXT = (
     .order_by(_m.at, _m.id)
     .limit(30)
 )
+_THEIRS = (
+    LINES.where(_m.at > bindparam("after"), _m.author_id == bindparam("author"))
+    .order_by(_m.at.desc())
+    .limit(100)
+)
 _ASKED = select(runs.c.id).where(runs.c.message_id == bindparam("message"))
 _RELEASE = delete(watched).where(
     _w.message_id == bindparam("message"), _w.stage == bindparam("which")
@@ -35,7 +40,7 @@ class Candidate:
     item: Row
     line: Line
     before: list[Line]  # In its thread.
-    later: list[Line]  # In its thread and, if it stands at top level, the next ones there.
+    later: list[Line]  # In its thread, next at top level, or by its author on the same subject.
 
 
 def find_line(tx: Tx, channel_id: int, message_id: int) -> Line | None:
@@ -51,6 +56,10 @@ def load(tx: Tx, item: Row) -> Candidate | None:
         around.update(
             map(Line._make, tx.all(_NEXT, {"channel_id": item.channel_id, "after": line.at}))
         )
+    if item.stage == HEARTBEAT:  # "Sent the deck" may come days later, and anywhere.
+        since = {"channel_id": item.channel_id, "after": line.at, "author": line.author_id}
+        subject, theirs = topic(line.text), map(Line._make, tx.all(_THEIRS, since))
+        around.update(other for other in theirs if is_about(subject, other))
     ordered = sorted(around | {line}, key=lambda other: (other.at, other.id))
     position = ordered.index(line)
     return Candidate(item, line, ordered[:position], ordered[position + 1 :])
@@ -71,7 +80,8 @@ def dropped_because(tx: Tx, candidate: Candidate, spoken: Sequence[Row]) -> str 
         return "I have raised it already."
     if item.stage == AMBIENT and tx.one(_ASKED, {"message": line.id}):
         return "I read it as a follow-up."
-    if item.stage != ACTIVITY and closed_by(item.matter, line, candidate.later):
+    presume = item.stage == AMBIENT
+    if item.stage != ACTIVITY and closed_by(item.matter, line, candidate.later, presume=presume):
         return "A later message dealt with it."
     return None
 

@@ -16,6 +16,7 @@ Matter = Literal["question", "trouble", "promise", "deadline", "stalled"]
 
 _READ = 1500  # Characters, from each end of a long message.
 _AT_ONCE = 180  # Seconds within which the next message in a channel is taken as the reply.
+_TERSE = 6  # Words. So short a message makes sense only as a reply.
 _NOT_SAID = re.compile(
     r"```.*?(?:```|$)|`[^`\n]*`|(?m:^>[^\n]*)|https?://\S+|\"[^\"\n]{8,200}\"|“[^“”\n]{8,200}”",
     re.DOTALL,
@@ -48,7 +49,7 @@ def signs(text: str, said: datetime) -> list[Sign]:
         found.append(Sign("question"))
     elif any(map(phrases.TROUBLE.found, sentences)) and not _reports_done(words):
         found.append(Sign("trouble"))
-    if later := _for_later(sentences, deadline(" ".join(sentences), said)):
+    if later := _for_later(sentences, said, asks=bool(found) and found[0].matter == "question"):
         found.append(later)
     return found
 
@@ -59,54 +60,79 @@ def _asks(sentence: str) -> bool:
     return long_enough and phrases.ASKING.found(sentence)
 
 
-def _for_later(sentences: Sequence[str], by: datetime | None) -> Sign | None:
-    for said in sentences:
-        promises = phrases.PROMISING.found(said) or (by and phrases.FIRST_PERSON.found(said))
-        if promises and not said.endswith("?") and not phrases.NO_PROMISE.found(said):
+def _for_later(sentences: Sequence[str], said: datetime, *, asks: bool) -> Sign | None:
+    plans = [s for s in sentences if not phrases.NO_PROMISE.found(s)]
+    by = deadline(" ".join(plans), said)
+    for plan in plans:
+        promises = phrases.PROMISING.found(plan) or (by and phrases.FIRST_PERSON.found(plan))
+        if promises and not plan.endswith("?"):
             return Sign("promise", by)
-    if by and any(phrases.DEADLINE.found(s) and not phrases.PAST.found(s) for s in sentences):
+    coming = [s for s in plans if by and not s.endswith("?") and not phrases.PAST.found(s)]
+    if by and any(map(phrases.DEADLINE.found, coming)):
         return Sign("deadline", by)
-    return Sign("stalled") if any(map(phrases.STALLED.found, sentences)) else None
+    if any(map(phrases.STALLED.found, sentences)):
+        return Sign("stalled")
+    # No list holds every way to set a date, so any day ahead is worth a look as it nears.
+    dates = (deadline(sentence, said) for sentence in coming if not asks)
+    ahead = [date for date in dates if date and date.date() > said.date()]
+    return Sign("deadline", min(ahead)) if ahead else None
 
 
-def closed_by(matter: str, line: Line, later: Sequence[Line]) -> Line | None:
-    """The message that deals with it. `later` holds its thread's and the channel's next ones."""
+def closed_by(
+    matter: str, line: Line, later: Sequence[Line], *, presume: bool = False
+) -> Line | None:
+    """The message that deals with it. `later` holds its thread's and the channel's next ones.
+
+    With `presume`, whatever another person says straight afterwards counts as a reply. That suits
+    the quick look, which must not butt in. The heartbeat wants evidence, as questions get buried.
+    """
     subject = topic(line.text)
     for position, other in enumerate(later):
-        if other.author_role == Role.BOT:
-            continue
-        words, own = own_words(other.text), other.author_id == line.author_id
         threaded = bool(line.thread) and other.thread == line.thread
-        if not threaded and not _follows(line, subject, other, position == 0):
-            continue
-        if _reports_done(words) and (matter != "deadline" or own):
-            return other
-        if matter in ("question", "trouble"):
-            if _answers(other, words) if not own else phrases.THANKS.found(words) and position > 0:
-                return other
-        elif (matter == "promise" and own and ("://" in other.text or other.files)) or (
-            matter == "stalled" and threaded and _answers(other, words)
+        next_one = position == 0 and (presume or len(other.text.split()) <= _TERSE)
+        if (
+            other.author_role != Role.BOT
+            and (threaded or _follows(line, subject, other, next_one))
+            and _closes(matter, line, other, threaded, first=position == 0)
         ):
             return other
     return None
 
 
+def _closes(matter: str, line: Line, other: Line, threaded: bool, *, first: bool) -> bool:
+    words, own = own_words(other.text), other.author_id == line.author_id
+    if _reports_done(words) and (matter != "deadline" or own):
+        return True
+    if matter == "promise":  # A link that comes with the promise is background, not the result.
+        return own and other.at - line.at > _AT_ONCE and ("://" in other.text or bool(other.files))
+    if matter == "stalled":
+        return threaded and _answers(other, words)
+    if matter == "deadline":
+        return False
+    if own:  # Thanks for an answer, unlike "any news? thanks".
+        return not first and phrases.THANKS.found(words) and not phrases.ASKING.found(words)
+    return _answers(other, words)
+
+
 def _follows(line: Line, subject: set[str], other: Line, next_one: bool) -> bool:
     """Whether a message outside its thread takes it up."""
-    if line.author_id in named(other.text):
-        return True
-    if len(subject & topic(other.text)) >= min(2, max(1, len(subject) - 1)):
+    if line.author_id in named(other.text) or is_about(subject, other):
         return True
     soon = other.at - line.at <= _AT_ONCE
-    answering = phrases.ANSWERING.found(own_words(other.text))
-    return (soon and (next_one or answering)) or other.author_id in named(line.text)
+    if soon and (next_one or phrases.ANSWERING.found(own_words(other.text))):
+        return True
+    return other.author_id in named(line.text)
+
+
+def is_about(subject: set[str], other: Line) -> bool:
+    return len(subject & topic(other.text)) >= min(2, max(1, len(subject) - 1))
 
 
 def _answers(other: Line, words: str) -> bool:
-    """Not "+1", "no idea", an emoji or only a question in return."""
-    if "://" in other.text or "`" in other.text or other.files:
+    """Not "+1", "no idea", a passing emoji or only a question in return."""
+    if "://" in other.text or "`" in other.text or other.files or words in (":+1:", "👍"):
         return True
-    if phrases.NO_ANSWER.found(words) and len(terms(phrases.NO_ANSWER.removed(words))) < 4:
+    if phrases.NO_ANSWER.found(words) and len(terms(phrases.NO_ANSWER.removed(words))) < 6:
         return False
     told = (s for s in _SENTENCES.split(_EMOJI.sub("", words)) if not s.endswith(("?", "？")))
     return any(re.search(r"\w", sentence) for sentence in told)

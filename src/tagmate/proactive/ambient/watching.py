@@ -25,6 +25,7 @@ from tagmate.proactive.ambient.tables import (
 )
 from tagmate.runtime import endings, wording
 from tagmate.runtime.context import Scope
+from tagmate.runtime.erasing import Erasure
 from tagmate.runtime.services import Services
 from tagmate.store.channels import load_channel
 from tagmate.store.database import Tx, upsert
@@ -43,9 +44,10 @@ _w, _d = watched.c, decisions.c
 _WATCH = upsert(watched).on_conflict_do_nothing()
 _UNWATCH = delete(watched).where(_w.message_id == bindparam("message")).returning(watched)
 _BLANK = update(decisions).values(reason="", text="")
-_READ_BY = select(sources.c.run_id).where(sources.c.message_id == bindparam("message"))
+_GONE = bindparam("gone", expanding=True)
+_READ_BY = select(sources.c.run_id).where(sources.c.message_id.in_(_GONE))
 _ERASE_READERS = _BLANK.where(_d.run_id.in_(_READ_BY))
-_ERASE = _BLANK.where(_d.message_id == bindparam("message")).values(erased=True)
+_ERASE = _BLANK.where(_d.message_id.in_(_GONE)).values(erased=True)
 
 
 def _policy(scope: Scope) -> Policy | None:
@@ -133,15 +135,32 @@ def _reacted(tx: Tx, channel_id: int, reaction: Reaction, policy: Policy) -> Non
                 record.note(tx, item, "dropped", "Someone ticked it off.", policy.dry)
 
 
-def erase(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
-    """An edited message is left to the heartbeat, for what it says now."""
-    which = {"message": message_id}
+def erase(tx: Tx, services: Services, gone: Erasure) -> None:
+    which = {"gone": gone.ids}
     tx.run(_ERASE_READERS, which)
     if tasks := [row.task_id for row in tx.all(_ERASE.returning(_d.task_id), which) if row.task_id]:
         endings.stop(tx, services, find_runs(tx, runs.c.id.in_(tasks)), None)
-    items = [item for item in tx.all(_UNWATCH, which) if item.stage != ACTIVITY]
+    for message_id in gone.ids if gone.edited else ():
+        _watch_again(tx, services, gone.channel_id, message_id)
+    if not gone.edited:
+        tx.run(delete(watched).where(_w.message_id.in_(_GONE)), which)
+    if gone.runs:
+        tx.run(_BLANK.where(_d.run_id.in_([run.id for run in gone.runs])))
+    if rest := gone.rest:
+        here = _d.channel_id == gone.channel_id
+        made = select(_d.id).where(here, _d.id == reactions.c.decision_id)
+        tx.run(
+            delete(reactions).where(made.where(rest.where(_d.at, reactions.c.person_id)).exists())
+        )
+        if not rest.person:
+            tx.run(_BLANK.where(here, rest.where(_d.at, None), ~_d.erased).values(erased=True))
+
+
+def _watch_again(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
+    """An edited message is left to the heartbeat, for what it says now."""
+    items = [item for item in tx.all(_UNWATCH, {"message": message_id}) if item.stage != ACTIVITY]
     message = items and tx.one(select(messages).where(messages.c.id == message_id))
-    if not message or message.deleted or message.addressed:
+    if not message or message.addressed:
         return
     channel = load_channel(tx, channel_id)
     try:
