@@ -157,7 +157,7 @@ def _open_platforms(registry: Registry) -> None:
         log.error("a chat platform is left out", cause=problem)
     for platform in registry.platforms.values():
         if isinstance(platform, Menus):
-            platform.offer_commands(registry.menu)
+            platform.offer_commands(registry.menu, registry.find_command)
 
 
 def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embedded]:

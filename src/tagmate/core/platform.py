@@ -175,8 +175,11 @@ class Hosted(Protocol):
 
 @runtime_checkable
 class Menus(Protocol):
-    def offer_commands(self, commands: Mapping[str, str]) -> None:
-        """Called before `listen`, with each command's first word and its summary."""
+    def offer_commands(self, commands: Mapping[str, str], matches: Callable[[str], object]) -> None:
+        """Called before `listen`, with each command's first word and its summary.
+
+        `matches` is true of any text that is a command, in spellings that aren't listed too.
+        """
 
 
 @runtime_checkable

@@ -58,7 +58,8 @@ def group(telegram):
 @pytest.fixture
 async def adapter(telegram):
     adapter = Telegram(telegram.token, telegram.url)
-    adapter.offer_commands({"help": "Show this list", "model": "Show the `model`", "a-b": "No"})
+    menu = {"help": "Show this list", "model": "Show the `model`", "a-b": "No"}
+    adapter.offer_commands(menu, lambda words: words == "status")
     yield adapter
     await adapter.close()
 

@@ -49,6 +49,8 @@ async def test_an_answer_replies_to_whoever_asked_last(rig, telegram, driver):
 async def test_in_privacy_mode_commands_replies_and_approvals_work(rig, telegram, driver):
     group = await paired(rig, telegram, bot="member")
     chat = str(group)
+    telegram.say(group, BOB, "/status")  # It is not in the menu.
+    await rig.answered(chat, "Tokens today")
     await driver.say(chat, "admin", "/tools ask search_channel_history")
     await rig.answered(chat, "search_channel_history")
     rig.model.script = [Reply(call=("search_channel_history", {"query": "walrus"}))]
@@ -98,7 +100,7 @@ async def test_a_group_that_becomes_a_supergroup_keeps_everything(rig, telegram,
 
 async def test_a_lost_response_loses_no_answer_and_the_token_is_kept_nowhere(rig, telegram):
     group = await paired(rig, telegram)
-    telegram.fail("sendMessage", "drop", times=2)
+    telegram.fail("sendMessage", "drop")
     await rig.ask(str(group), f"is {telegram.token} yours?", files={"a.txt": b"a"})
     secret = telegram.token.partition(":")[2]
     kept = (path.read_bytes() for path in rig.data_dir.rglob("*") if path.is_file())

@@ -72,6 +72,7 @@ async def test_slash_commands(telegram, group, heard):
         f"/MODEL@{USERNAME.upper()}  gpt-4o": ("model gpt-4o", True),
         "/ask what\nnow?": ("what\nnow?", True),
         "/ask": ("help", True),
+        "/status": ("status", True),
         "/stop": ("stop", True),
         f"/start@{USERNAME} payload": ("help", True),
         f"/weather@{USERNAME}": (f"/weather@{USERNAME}", True),

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 
 import structlog
@@ -48,6 +48,7 @@ class Telegram:
         )
         self._api = Api(token, api_url)
         self._commands = dict(_BUILT_IN)
+        self._matches: Callable[[str], object] = lambda words: None
         self._directory, self._keyboards = Directory(self._api), Keyboards()
         self._chains = Chains()
         self._answered: set[str] = set()
@@ -57,14 +58,18 @@ class Telegram:
     def unit(self, channel: Channel) -> Unit:
         return Unit(channel.id, channel.name)
 
-    def offer_commands(self, commands: Mapping[str, str]) -> None:
+    def offer_commands(self, commands: Mapping[str, str], matches: Callable[[str], object]) -> None:
+        self._matches = matches
         for word, summary in commands.items():
             if _SLASHABLE.fullmatch(word):
                 self._commands[word] = summary.replace("`", "")[:256] or word
 
+    def _is_command(self, words: str) -> bool:
+        return words.partition(" ")[0] in self._commands or bool(self._matches(words))
+
     async def listen(self, inbox: Inbox) -> None:
         self._tasks.start(self._introduce(), "telegram menu")
-        reader = Translator(self._directory, self._keyboards, self._chains, self._commands, inbox)
+        reader = Translator(self._directory, self._keyboards, self._chains, self._is_command, inbox)
         await Listener(self._api, reader, inbox, self._clicked).run()
 
     async def _introduce(self) -> None:
@@ -162,7 +167,8 @@ class Telegram:
         if not self._has_ephemerals:
             raise unknown
         to = {"receiver_user_id": reader} | ({"callback_query_id": token} if token else {})
-        args = await self._content(place, post) | {"ephemeral_message_parameters": to}
+        args = await self._content(place, post)
+        args["ephemeral_message_parameters"] = to
         args["message_thread_id"] = (await self._where(place)).get("message_thread_id")
         sent = record(await self._api.call("sendMessage", chat_id=chat, **args))
         if "ephemeral_message_id" not in sent:  # An older server ignores what it does not know.

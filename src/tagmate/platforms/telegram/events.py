@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import structlog
@@ -75,7 +75,7 @@ class Translator:
     directory: Directory
     keyboards: Keyboards
     chains: Chains
-    commands: Collection[str]
+    is_command: Callable[[str], bool]
     inbox: Inbox
 
     async def translate(self, updates: list[Json], me: Identity) -> list[Event]:
@@ -151,8 +151,9 @@ class Translator:
                 return text, private
             if name == "start" or (name == "ask" and not rest and not parent):
                 return "help", addressed or bool(bot) or name == "ask"
-            if name in self.commands:
-                return rest if name == "ask" and rest else f"{name} {rest}".strip(), True
+            words = f"{name} {rest}".strip()
+            if self.is_command(words):
+                return rest if name == "ask" and rest else words, True
             addressed |= bool(bot)
         return text + (_reference(raw, parent) if addressed or answers_us else ""), addressed
 

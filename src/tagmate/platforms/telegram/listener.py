@@ -137,7 +137,8 @@ class Listener:
                 return await self._inbox.receive(event)
             except Exception as error:
                 if attempt >= 2 and not isinstance(error, TagmateError | OSError):
-                    return log.error("a Telegram update was dropped", exc_info=error)
+                    log.error("a Telegram update was dropped", exc_info=error)
+                    break
                 log.warning("a Telegram update is not stored yet", cause=str(error))
             await asyncio.sleep(min(30, 0.1 * 2 ** min(attempt, 10)))
         return None

@@ -61,7 +61,8 @@ def render(markdown: str, names: Mapping[str, str]) -> tuple[str, list[Json]]:
         entities = [entity for entity in entities if entity["type"] not in _STYLES.values()]
     if len(entities) > MOST_ENTITIES or not text:
         return plain(markdown, names), []
-    return text, sorted(entities[::-1], key=lambda entity: (entity["offset"], -entity["length"]))
+    entities.reverse()  # Inner ones end first, and of two on one span the outer should lead.
+    return text, sorted(entities, key=lambda entity: (entity["offset"], -entity["length"]))
 
 
 @cache
