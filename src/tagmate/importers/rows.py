@@ -1,17 +1,19 @@
 """Old messages as rows of the store. They start no run, and never undo an edit or a deletion."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import bindparam, insert, select, update
 
 from tagmate.core.chat import Message, Role
-from tagmate.runtime.intake import MAX_MESSAGE, forget_derived
+from tagmate.runtime.erasing import after_edit
+from tagmate.runtime.intake import MAX_MESSAGE
 from tagmate.runtime.services import Services
+from tagmate.store import tombstones
 from tagmate.store.database import Tx, dumps
-from tagmate.store.messages import erase_message
+from tagmate.store.messages import find_message
 from tagmate.store.schema import cursors, messages
 
 Values = dict[str, Any]
@@ -61,6 +63,8 @@ def store_rows(
     tx: Tx, services: Services, platform: str, channel_id: int, rows: Sequence[Values]
 ) -> tuple[int, int]:
     """Add what is new and apply later edits. Returns how many of each."""
+    if erased := tombstones.in_channel(tx, channel_id, platform):
+        rows = [row for row in rows if not tombstones.causes(erased, row["author_id"], row["at"])]
     latest = {row["key"]: row for row in sorted(rows, key=lambda row: row["edited_at"])}
     horizon, edited = _horizon(tx, services, platform), 0
     for stored in tx.all(_STORED, {"channel": channel_id, "keys": list(latest)}):
@@ -69,8 +73,9 @@ def store_rows(
         later = stored.edited_at < row["edited_at"] < horizon
         if later and not stored.deleted and stored.author_role != Role.SELF:
             content = {name: row[name] for name in ("text", "files", "edited_at")}
+            was = find_message(tx, channel_id, stored.key)
             tx.run(_EDIT, {"message": stored.id, **content})
-            forget_derived(tx, services, channel_id, stored.id)
+            after_edit(tx, services, was)
             edited += 1
     new = sorted(latest.values(), key=lambda row: row["at"])
     if platform == "slack":
@@ -83,14 +88,6 @@ def store_rows(
     if new:
         tx.run(_ADD, new)
     return len(new), edited
-
-
-def erase_rows(tx: Tx, services: Services, channel_id: int, keys: Iterable[str]) -> int:
-    """Apply the deletions that an export records. Returns how many were of stored messages."""
-    erased = [stored.id for key in keys if (stored := erase_message(tx, channel_id, key))]
-    for message_id in erased:
-        forget_derived(tx, services, channel_id, message_id)
-    return len(erased)
 
 
 def _has_twin(tx: Tx, channel_id: int, row: Values) -> bool:

@@ -9,8 +9,9 @@ from tagmate.core.chat import Channel, Deletion, Message
 from tagmate.governance import audit
 from tagmate.governance.access import closed_because
 from tagmate.importers.report import Report
-from tagmate.importers.rows import Values, erase_rows, store_rows, to_row
+from tagmate.importers.rows import Values, store_rows, to_row
 from tagmate.platforms.local.names import shell_user
+from tagmate.runtime.erasing import delete_messages
 from tagmate.runtime.services import Services
 from tagmate.store.channels import save_channel
 from tagmate.store.database import Tx
@@ -34,7 +35,7 @@ async def store_all(
     async def flush() -> None:
         if current and (channel_id := ids[current.folder]):
             if gone:
-                report.deleted += await write(erase_rows, services, channel_id, gone)
+                report.deleted += await write(delete_messages, services, channel_id, gone)
             if batch:
                 added, edited = await write(
                     store_rows, services, current.platform, channel_id, batch

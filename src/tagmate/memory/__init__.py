@@ -8,7 +8,7 @@ from tagmate.config.text import read_text
 from tagmate.core.chat import Person, Role
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError
-from tagmate.memory import commands, curation, file, prompt, queue, tools
+from tagmate.memory import commands, curation, erasing, file, prompt, queue, tools
 from tagmate.memory.pen import Pen
 from tagmate.memory.tables import unread
 from tagmate.recall.terms import terms
@@ -29,7 +29,8 @@ def register(registry: Registry) -> None:
     registry.job(queue.KIND)(queue.job)
     registry.job(file.JOB)(file.job)
     registry.add_kind(Kind(queue.KIND, "never", perform=curation.perform))
-    registry.eraser(_erase)
+    registry.eraser(erasing.erase)
+    registry.sweeper(erasing.sweep)
     registry.on_start(_start)
     registry.after_import(file.sync_all)
     tools.register(registry)
@@ -50,18 +51,3 @@ def register(registry: Registry) -> None:
 async def _start(services: Services) -> None:
     if services.serving:  # Files may have been edited or imported while it was down.
         services.tasks.start(file.sync_all(services), "memory files")
-
-
-def _erase(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
-    """An edited message is also read again, for what it says now."""
-    message = tx.one(select(messages).where(messages.c.id == message_id))
-    author = message and Person(message.author_id, "", Role(message.author_role))
-    still_there = message and not message.deleted
-    if still_there and not services.refusal(load_channel(tx, channel_id), author):
-        queue.put(tx, channel_id, message_id)
-    else:
-        tx.run(delete(unread).where(unread.c.message_id == message_id))
-    said = set(terms(message.text)) if still_there else set()
-    if Pen(tx, channel_id, TAGMATE, "deletion").erase(message_id, said):
-        file.changed(tx, services, channel_id)
-        tx.then(file.sync_soon, services, channel_id)

@@ -31,7 +31,7 @@ log = structlog.get_logger()
 NAME = "MEMORY.md"
 JOB = "memory file"
 MAX_BYTES = 4 << 20
-_SETTLE = 1  # Seconds for which an editor may still be writing to a file that was moved aside.
+SETTLE = 1  # Seconds for which an editor may still be writing to a file that was moved aside.
 
 
 class Stamp(NamedTuple):
@@ -107,6 +107,20 @@ def locate(settings: Settings, folder: str) -> Path:
     return Path(found[0] if found else settings.channels_dir / folder / NAME).resolve()
 
 
+def copies(settings: Settings, folder: str) -> list[Path]:
+    """The file, if there is one, and then what was set aside of it."""
+    return [path for name in _named(settings, folder) for path in _with_asides(Path(name))]
+
+
+def remove(settings: Settings, folder: str) -> None:
+    for path in copies(settings, folder):
+        path.unlink(missing_ok=True)
+
+
+def _with_asides(path: Path) -> list[Path]:
+    return [path, *_set_aside(path.resolve())]
+
+
 def _named(settings: Settings, folder: str) -> list[str]:
     place = f"{settings.data_dir}/channels/{folder}"
     try:
@@ -135,7 +149,7 @@ async def _sync_once(services: Services, channel_id: int, path: Path, label: str
         if aside != (settled := _aside(path, late, aside.suffix)):
             await read_in(late)
             aside.rename(settled)
-        elif time.time() - aside.stat().st_ctime > _SETTLE:
+        elif time.time() - aside.stat().st_ctime > SETTLE:
             aside.unlink()
     text = read_text(path, label, MAX_BYTES)
     wanted = text
@@ -215,4 +229,4 @@ def _saw(tx: Tx, channel_id: int, text: str) -> None:
 
 
 def _look_again(tx: Tx, channel_id: int) -> None:
-    set_timer(tx, Timer(JOB, channel_id, "", time.time() + _SETTLE), replace=False)
+    set_timer(tx, Timer(JOB, channel_id, "", time.time() + SETTLE), replace=False)

@@ -135,13 +135,20 @@ class Pen:
             tx.run(delete(sources).where(*link))
             [version] = rows.history(tx, _v.id == row.version_id)
             if not rows.sources_of(tx, version):
-                tx.run(this.values(text="", gist="", undone=True))
                 erased.append(version)
+        self.blank(erased)
+        return bool(erased)
+
+    def blank(self, erased: Sequence[Fact]) -> None:
+        """Erase versions. Each fact goes back to the latest one that still stands."""
+        tx = self.tx
+        for version in erased:
+            this = update(versions).where(_v.id == version.version)
+            tx.run(this.values(text="", gist="", undone=True))
         for version in erased:
             self._audit("erased", version)
             if (now := rows.by_id(tx, version.id)) and now.version == version.version:
                 self._restore(now, "erased")
-        return bool(erased)
 
     def confirm(self, fact: Fact, cited: Collection[int]) -> None:
         """It was said again. What a person wrote by hand never comes to depend on a message."""
@@ -173,7 +180,9 @@ class Pen:
     ) -> Fact:
         """Give a fact its next version."""
         tx = self.tx
-        said = self._said(cited)
+        # In an erasure its sources may be deleted too, and their turn is yet to come.
+        said = dict.fromkeys(cited, "") if action == "erased" else {}
+        said |= self._said(cited, needed=not said)
         if state == "active" and fact.workspace_wide:
             others = (f.text for f in rows.in_state(tx, [fact.shelf]) if f.id != fact.id)
             if action != "erased" and len(text) + sum(map(len, others)) > MAX_WORKSPACE:
@@ -218,10 +227,10 @@ class Pen:
             return self.write(now, action, earlier.text, earlier.state, cited)
         return self.write(now, action, "", "gone")
 
-    def _said(self, cited: Collection[int]) -> dict[int, str]:
+    def _said(self, cited: Collection[int], needed: bool = True) -> dict[int, str]:
         found = self.tx.all(_TEXTS, {"ids": list(cited)}) if cited else ()
         said = {row.id: row.text for row in found}
-        if cited and not said:
+        if needed and cited and not said:
             raise TagmateError("The message that this came from has been deleted.")
         return said
 

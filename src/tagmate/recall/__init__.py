@@ -21,7 +21,7 @@ meaning, so split long files. The rest is on `Search`, which is `services.search
 they go by words and `Hit.similarity` is None. `find` wakes it for the next search; `rank`, which is
 for the reply path, does not. For a threshold, use `Hit.coverage` and `Hit.similarity`.
 
-After erasing, `scrub(tx)` rewrites the word index, so that not even hashes of the words remain.
+After erasing, `scrub` rewrites the word index, so that not even hashes of the words remain.
 """
 
 from tagmate.core.search import MESSAGE, Document, Hit

@@ -5,7 +5,9 @@ from dataclasses import asdict
 from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select
 
 from tagmate.core.search import Document
-from tagmate.recall.index import Entry, index_of
+from tagmate.recall import shelving
+from tagmate.recall.dialects import dialect_of
+from tagmate.recall.index import Entry
 from tagmate.recall.tables import documents
 from tagmate.store.database import Tx
 
@@ -25,18 +27,18 @@ def put_document(tx: Tx, channel_id: int, document: Document) -> None:
         remove_document(tx, channel_id, document.kind, document.key)
     origin = -tx.one(_ADD, which | asdict(document)).id
     text = f"{document.title} {document.text}"
-    index_of(tx).add(tx, channel_id, document.kind, [Entry(origin, text, document.at)])
+    shelving.add(tx, channel_id, document.kind, [Entry(origin, text, document.at)])
 
 
 def remove_document(tx: Tx, channel_id: int, kind: str, key: str) -> None:
     gone = tx.all(_REMOVE, {"channel_id": channel_id, "kind": kind, "key": key})
-    index_of(tx).remove(tx, [-row.id for row in gone])
+    shelving.remove(tx, [-row.id for row in gone])
 
 
 def remove_documents(tx: Tx, channel_id: int, kind: str | None = None, prefix: str = "") -> int:
     """Remove those whose key starts with `prefix`, of one kind or of all. Returns how many."""
     gone = tx.all(delete(documents).where(*_matching(channel_id, kind, prefix)).returning(_c.id))
-    index_of(tx).remove(tx, [-row.id for row in gone])
+    shelving.remove(tx, [-row.id for row in gone])
     return len(gone)
 
 
@@ -46,7 +48,7 @@ def document_keys(tx: Tx, channel_id: int, kind: str, prefix: str = "") -> list[
 
 def scrub(tx: Tx) -> None:
     """Rewrite the word index without the hashes of removed text. It reads the whole index."""
-    index_of(tx).scrub(tx)
+    dialect_of(tx).scrub(tx)
 
 
 def _matching(channel_id: int, kind: str | None, prefix: str) -> list[ColumnElement[bool]]:

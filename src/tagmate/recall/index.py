@@ -1,10 +1,10 @@
-"""The seam between the ranking, which is the same everywhere, and a database's own index."""
+"""What passes between the index and the ranking."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tagmate.store.database import Row, Tx
+from tagmate.store.database import Row
 
 if TYPE_CHECKING:
     import numpy as np
@@ -56,26 +56,3 @@ class Candidates:
     size: Array  # In terms.
     flags: Array
     similarity: Array  # [candidate, SELF to ROOT]: cosine, or NaN with no vector.
-
-
-class SearchIndex(Protocol):
-    """An edit or deletion in `messages` must also remove its entry, in the same transaction."""
-
-    def add(self, tx: Tx, channel_id: int, kind: str, new: Sequence[Entry]) -> None: ...
-
-    def add_vectors(self, tx: Tx, shelf_id: int, entry_ids: Sequence[int], rows: Array) -> None:
-        """Replace any that these entries have, and skip entries that have gone."""
-
-    def remove(self, tx: Tx, origins: Sequence[int]) -> None: ...
-
-    def candidates(self, tx: Tx, channel_id: int, query: Query) -> Candidates | None:
-        """Called first in its transaction. The index may keep what it read, for next time."""
-
-    def scrub(self, tx: Tx) -> None:
-        """Leave no trace of what was removed."""
-
-
-def index_of(tx: Tx) -> SearchIndex:
-    from tagmate.recall.sqlite import SqliteIndex
-
-    return {"sqlite": SqliteIndex}[tx.connection.dialect.name]()

@@ -98,8 +98,9 @@ class PlatformInbox:
 
     async def _catch_up(self, since: float, first_start: float) -> None:
         threads = await self._services.db.read(_threads, self._platform.name, since)
+        restored_at = await self._services.db.read(_restored_at, self._platform.name)
         async for event in self._platform.catch_up(since, threads):
-            await self._intake.receive(event, not_before=first_start)
+            await self._intake.receive(event, not_before=max(first_start, restored_at))
 
 
 def _open(tx: Tx, platform: str) -> tuple[float, float]:
@@ -107,6 +108,10 @@ def _open(tx: Tx, platform: str) -> tuple[float, float]:
     tx.run(upsert(cursors).on_conflict_do_nothing(), first)
     row = tx.one(select(cursors).where(cursors.c.platform == platform))
     return row.first_start, row.heard_until
+
+
+def _restored_at(tx: Tx, platform: str) -> float:
+    return float(tx.one(select(cursors.c.restored_at).where(cursors.c.platform == platform))[0])
 
 
 def _save(tx: Tx, platform: str, heard_until: float) -> None:

@@ -24,6 +24,7 @@ from tagmate.store.runs import (
 from tagmate.store.schema import runs
 
 _ENDED = ("done", "failed", "stopped", "merged")
+_STOPPED = "The request above was stopped. Don't go on with it unless asked to."
 _HELD_BACK = (
     "Sub-tasks had yet to report, so your last text was not posted. Once they all have, give the "
     "complete answer."
@@ -74,7 +75,9 @@ def failure(run: Run, why: str, *, retry: bool) -> Post:
     return Post(f"⚠️ {why}", buttons=buttons, state="failed")
 
 
-def stop(tx: Tx, services: Services, stopped: Sequence[Run], by: Person | None) -> None:
+def stop(
+    tx: Tx, services: Services, stopped: Sequence[Run], by: Person | None, note: str = _STOPPED
+) -> None:
     """End runs now, with one notice for each conversation. With no person, there is none."""
     told = set()
     for run in stopped:
@@ -86,8 +89,7 @@ def stop(tx: Tx, services: Services, stopped: Sequence[Run], by: Person | None) 
             told.add(run.conversation_id)
             post = Post(f"Stopped by <@{by.id}|{by.name}>.", state="stopped") if by else None
             services.outbox.put(tx, reply_address(run), post)
-            note = {"text": "The request above was stopped. Don't go on with it unless asked to."}
-            journal.append(tx, run.conversation_id, run.id, "note", note)
+            journal.append(tx, run.conversation_id, run.id, "note", {"text": note})
 
 
 def wait_for_tasks(tx: Tx, services: Services, run: Run, shown: Post, worked: float) -> bool:
@@ -149,7 +151,8 @@ def _end(
     if not move_run(tx, run.id, state, ended_at=time.time(), result=result, wake_at=None):
         return False
     actor = (by or run.requester).id
-    audit.record(tx, f"run_{state}", actor, run.channel_id, run.id, kind=run.kind)
+    why = {"reason": result} if state == "failed" else {}
+    audit.record(tx, f"run_{state}", actor, run.channel_id, run.id, kind=run.kind, **why)
     if state != "done":
         withdraw_approvals(tx, services, run)
         stop(tx, services, children_of(tx, run.id), None)

@@ -22,17 +22,19 @@ from tagmate.core.platform import Post
 from tagmate.delivery.parcels import Address
 from tagmate.governance import audit
 from tagmate.governance.access import closed_because, with_role
-from tagmate.runtime import controls, endings, replies
+from tagmate.runtime import controls, endings, erasing, replies
 from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
 from tagmate.runtime.strangers import Doorkeeper
-from tagmate.store import channels, journal, messages
+from tagmate.store import channels, messages, tombstones
 from tagmate.store.database import Tx
-from tagmate.store.runs import Run, add_run, find_runs, has_unfinished, unfinished_in
+from tagmate.store.runs import UNFINISHED, Run, add_run, find_runs, has_unfinished, unfinished_in
 from tagmate.store.schema import runs
+from tagmate.store.timers import Timer, set_timer
 
 MAX_MESSAGE = 200_000  # Characters; five times what any platform allows.
 _STOP = re.compile(r"(stop|cancel)[.!]*", re.IGNORECASE)
+_EDITED = "The request above was edited, so the work on its old wording was dropped."
 _TAGS = re.compile(rf"^{MENTION.pattern}[\s,:]*|(?<=\s){MENTION.pattern}$")
 
 
@@ -105,6 +107,13 @@ class Intake:
                     self._refuse(tx, channel_id, message, refusal)
             return
         channel_id = self._channel_id(tx, channel)
+        found = tombstones.in_channel(tx, channel_id, channel.platform, message.author.id)
+        if causes := tombstones.causes(found, message.author.id, message.at):
+            if causes != {"opt_out"} or not (message.addressed and answerable):
+                return
+            # Whoever has opted out can still ask. Their request is kept only in passing.
+            due = time.time() + tombstones.PASSING_SECONDS
+            set_timer(tx, Timer(tombstones.PASSING, channel_id, message.id, due), replace=False)
         if message.reply_to and channel.platform in self._threadless:
             message = replies.chained(message, replies.answered(tx, channel_id, message))
         message_id = messages.add_message(tx, channel_id, message) or self._again(
@@ -130,13 +139,23 @@ class Intake:
                 message = replace(message, files=tuple(messages.files_in(stored.files)))
             messages.rewrite_message(tx, stored.id, message, unjudged=False)
             if messages.differs(stored, message):
-                forget_derived(tx, self._services, channel_id, stored.id)
+                erasing.after_edit(tx, self._services, stored)
+                if self._withdraw(tx, stored.id):
+                    self._judge(tx, channel_id, stored.id, message)
+                    return None
             tagged_late = message.addressed and not stored.addressed
             if tagged_late and not find_runs(tx, runs.c.message_id == stored.id):
                 return int(stored.id)
         elif stored.unjudged:
             messages.mark_judged(tx, stored.id)
         return int(stored.id) if stored.unjudged else None
+
+    def _withdraw(self, tx: Tx, message_id: int) -> bool:
+        """Stop the work on an edited request, if it is yet to be answered."""
+        talk = runs.c.kind.in_(("mention", "follow_up"))
+        found = find_runs(tx, runs.c.message_id == message_id, talk, UNFINISHED)
+        endings.stop(tx, self._services, found, None, note=_EDITED)
+        return bool(found)
 
     def _judge(self, tx: Tx, channel_id: int, message_id: int, message: Message) -> None:
         """Code decides first whether this is for the teammate at all."""
@@ -233,20 +252,17 @@ class Intake:
 
     def _delete(self, tx: Tx, event: Deletion | Listing) -> None:
         channel = event.channel if isinstance(event, Deletion) else event.place.channel
-        if closed_because(self._services.settings, channel):
+        # A channel that was switched off may still have messages from before.
+        closed = closed_because(self._services.settings, channel)
+        if closed and not channels.is_known(tx, channel):
             return
         channel_id = self._channel_id(tx, channel)
-        for key in (
+        keys = (
             [event.id]
             if isinstance(event, Deletion)
             else messages.missing_from(tx, channel_id, event)
-        ):
-            if stored := messages.erase_message(tx, channel_id, key):
-                forget_derived(tx, self._services, channel_id, stored.id)
-                asked = find_runs(tx, runs.c.message_id == stored.id)
-                endings.stop(tx, self._services, asked, None)
-                for run in find_runs(tx, runs.c.id == stored.run_id) if stored.run_id else ():
-                    journal.forget_answer(tx, run.conversation_id, run.id)
+        )
+        erasing.delete_messages(tx, self._services, channel_id, keys)
 
     def _update(self, tx: Tx, event: ChannelUpdate) -> None:
         services, channel = self._services, event.channel
@@ -268,17 +284,13 @@ class Intake:
         self._services.tasks.start(self._services.registry.attempt(hook, *args), "hook")
 
 
-def forget_derived(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
-    """Take out what was learned from a message that has been edited or deleted."""
-    journal.forget_message(tx, message_id)
-    for eraser in services.registry.eraser:
-        services.registry.attempt_now(eraser, tx, services, channel_id, message_id)
-
-
 def store_history(tx: Tx, services: Services, channel_id: int, found: Iterable[Message]) -> None:
     """Keep messages read from history. One that intake then hears of can still start a run."""
     for message in found:
-        messages.add_message(tx, channel_id, _cleaned(services, message), unjudged=True)
+        author = message.author.id
+        erased = tombstones.in_channel(tx, channel_id, message.place.channel.platform, author)
+        if not tombstones.causes(erased, author, message.at):
+            messages.add_message(tx, channel_id, _cleaned(services, message), unjudged=True)
 
 
 def _cleaned(services: Services, message: Message) -> Message:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import structlog
 from pydantic import TypeAdapter
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 
 from tagmate.config.policy import core_schemas
 from tagmate.config.settings import Settings
@@ -27,6 +27,8 @@ from tagmate.store.timers import Timer
 if TYPE_CHECKING:
     from tagmate.config.channels import ChannelConfig
     from tagmate.runtime.context import Context, Scope
+    from tagmate.runtime.echo import Echo
+    from tagmate.runtime.erasing import Erasure
     from tagmate.runtime.services import Services
 
 log = structlog.get_logger()
@@ -110,9 +112,11 @@ class Registry:
         self.after_import: Hooks[Callable[[Services], Awaitable[Iterable[str]]]] = Hooks()
         # Takes over another tool's pending task, by instruction and time, or raises why not.
         self.on_imported_task: Hooks[Callable[[Scope, str, float], Awaitable[None]]] = Hooks()
-        # These two share the transaction that ends the run, or edits or deletes the message.
+        # These two share the transaction that ends the run, or that edits or erases.
         self.after_run: Hooks[Callable[[Tx, Services, Run], None]] = Hooks()
-        self.eraser: Hooks[Callable[[Tx, Services, int, int], None]] = Hooks()
+        self.eraser: Hooks[Callable[[Tx, Services, Erasure], None]] = Hooks()
+        # Soon after an erasure in a channel, for what is too slow for its transaction.
+        self.sweeper: Hooks[Callable[[Services, int, Echo], Awaitable[None]]] = Hooks()
         self.on_start: Hooks[Callable[[Services], Awaitable[None]]] = Hooks()
         self.on_stop: Hooks[Callable[[], Awaitable[None]]] = Hooks()
         self.doctor: Hooks[Callable[[], Awaitable[Iterable[Check]]]] = Hooks()
@@ -227,14 +231,16 @@ class Registry:
             self.report(hook.__module__, error)
             return None
 
-    def attempt_now(self, hook: Callable[..., None], *args: object) -> None:
+    def attempt_now(self, hook: Callable[..., None], *args: object) -> bool:
         """The same, for hooks that share a transaction. A database failure still undoes it."""
         try:
             hook(*args)
-        except OperationalError:
+        except DatabaseError:
             raise
         except Exception as error:
             self.report(hook.__module__, error)
+            return False
+        return True
 
 
 def _add(table: dict[str, Any], name: str, value: object) -> None:

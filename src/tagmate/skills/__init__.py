@@ -8,7 +8,7 @@ from functools import partial
 
 from tagmate.core.checks import Check
 from tagmate.runtime.plugins import Kind, Registry
-from tagmate.skills import commands, learning, shelf, upkeep
+from tagmate.skills import commands, erasing, learning, shelf, upkeep
 from tagmate.skills.using import Library
 from tagmate.skills.writing import Learning
 
@@ -19,7 +19,8 @@ def register(registry: Registry) -> None:
     registry.toolset(library.tools)
     registry.briefing(library.brief)
     registry.after_run(learning.after_run)
-    registry.eraser(upkeep.erase)
+    registry.eraser(erasing.erase)
+    registry.sweeper(erasing.sweep)
     registry.add_policy("skills", Learning)
     registry.add_kind(Kind(learning.KIND, "never", perform=learning.learn))
     registry.add_kind(Kind(upkeep.KIND, "never", perform=upkeep.curate))

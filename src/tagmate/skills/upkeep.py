@@ -5,21 +5,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import delete, select
 
-from tagmate.core.errors import ConfigError
 from tagmate.core.platform import Post
 from tagmate.delivery.parcels import Address
-from tagmate.recall import remove_document
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.services import Services
 from tagmate.runtime.timers import TAGMATE, start_run
 from tagmate.skills import evidence, learning, ledger, matching, writing
 from tagmate.skills.ledger import Changed, Edit
 from tagmate.skills.matching import DAY, PERIODS
-from tagmate.skills.shelf import UNUSED, Found, Shelf, Skill, scan, shelf_of
-from tagmate.skills.tables import skills, sources, uses, versions
-from tagmate.skills.text import revised
+from tagmate.skills.shelf import UNUSED, Shelf, Skill, shelf_of
+from tagmate.skills.tables import skills, uses
 from tagmate.store.database import Row, Tx
 from tagmate.store.runs import find_runs
 from tagmate.store.schema import runs
@@ -38,12 +35,6 @@ _PATCH = (
     "You keep a team's skills. The skill below was used in a job that failed. If that shows one "
     "of its steps to be outdated or wrong, call save_skill with the corrected whole text. If the "
     "cause was passing or lay elsewhere, call nothing."
-)
-_HELD = {"status": "draft", "reason": ledger.SOURCE_GONE}
-_CITING = (
-    select(skills.c.id, skills.c.name, sources.c.proposed)
-    .join(sources, sources.c.skill_id == skills.c.id)
-    .where(sources.c.message_id == bindparam("message"))
 )
 
 
@@ -108,33 +99,6 @@ async def curate(ctx: Context) -> str:
         address = Address(ctx.run.key, ctx.channel_id, ctx.place)
         await ctx.db.write(ctx.services.outbox.put, address, Post("\n".join(lines)))
     return ""
-
-
-def erase(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
-    """Whatever drew on the message is out of use until a person has looked at it."""
-    for row in tx.all(_CITING, {"message": message_id}):
-        scope = ledger.own_scope(tx, services, channel_id)
-        if row.proposed:
-            ledger.set_proposal(tx, row.id, None)
-            ledger.record(tx, scope, TAGMATE.id, "proposal dropped", row.name)
-            continue
-        tx.run(delete(versions).where(versions.c.skill_id == row.id))
-        remove_document(tx, channel_id, matching.KIND, row.name)
-        for found in scan(services.settings.channels_dir, scope.channel.folder):
-            if found.name == row.name and found.folder == scope.channel.folder:
-                with ledger.if_possible(tx):
-                    held = _held(found)
-                    ledger.commit(tx, scope, TAGMATE.id, "sent to review", held, undoable=False)
-
-
-def _held(found: Found) -> Edit:
-    """From the bare text, since a file that is broken today may be mended tomorrow."""
-    text = ledger.current(found.file) or ""
-    try:
-        after = revised(text, **_HELD)
-    except ConfigError:
-        after = revised("", **_HELD) + text
-    return Edit(found.name, found.path, text, after)
 
 
 def _recur(tx: Tx, services: Services, timer: Timer) -> tuple[Scope, Shelf]:

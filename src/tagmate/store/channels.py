@@ -75,6 +75,11 @@ def save_channel(tx: Tx, channel: Channel) -> int:
     return int(tx.one(_SAVE, values | {"heard_since": time.time()}).id)
 
 
+def is_known(tx: Tx, channel: Channel) -> bool:
+    same = channels.c.platform == channel.platform, channels.c.key == channel.id
+    return tx.one(select(channels.c.id).where(*same)) is not None
+
+
 def load_channel(tx: Tx, channel_id: int) -> Channel:
     return to_channel(tx.one(_BY_ID, {"id": channel_id}))
 

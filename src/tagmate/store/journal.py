@@ -1,14 +1,14 @@
 """The transcript: everything a run heard, said and did, in order."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
 import orjson
 from sqlalchemy import bindparam, delete, insert, select, update
 
-from tagmate.store.database import Tx, dumps
-from tagmate.store.schema import entries, entry_sources
+from tagmate.store.database import Row, Tx, dumps
+from tagmate.store.schema import entries, entry_sources, runs
 
 # heard:    ids of the messages that the run read at this point; their text stays in `messages`
 # note:     text that the runtime or a plugin added
@@ -40,8 +40,10 @@ _SINCE = (
 _CITING = (
     select(entries)
     .join(entry_sources, entry_sources.c.entry_id == _c.id)
-    .where(entry_sources.c.message_id == bindparam("message"))
+    .where(entry_sources.c.message_id.in_(bindparam("messages", expanding=True)))
+    .group_by(_c.id)
 )
+_ERASED = select(runs.c.erased).where(runs.c.id == bindparam("run"))
 _REWRITE = update(entries).where(_c.id == bindparam("entry"))
 
 
@@ -55,6 +57,8 @@ def append(
 ) -> Entry:
     """Add an entry. `sources` are the messages whose content it repeats."""
     at = time.time()
+    if is_erased(tx, run_id):  # A model or a tool was still at work when that happened.
+        body, sources = _emptied(kind, body), ()
     values = {"conversation_id": conversation_id, "run_id": run_id, "kind": kind, "at": at}
     entry_id = tx.one(_ADD, values | {"body": dumps(body)}).id
     if cited := [{"message_id": message, "entry_id": entry_id} for message in set(sources)]:
@@ -72,19 +76,46 @@ def sources_of(tx: Tx, entry_ids: Iterable[int]) -> set[int]:
     return {row.message_id for row in tx.all(cited)}
 
 
-def forget_message(tx: Tx, message_id: int) -> None:
-    """Take a changed or deleted message out of the entries that repeat it."""
-    for row in tx.all(_CITING, {"message": message_id}):
+def is_erased(tx: Tx, run_id: int) -> bool:
+    return bool((row := tx.one(_ERASED, {"run": run_id})) and row.erased)
+
+
+def rewrite(tx: Tx, entry_id: int, body: dict[str, Any]) -> None:
+    tx.run(_REWRITE, {"entry": entry_id, "body": dumps(body)})
+
+
+def forget_messages(tx: Tx, message_ids: Collection[int]) -> None:
+    """Take changed or deleted messages out of the entries that repeat them."""
+    _empty(tx, tx.all(_CITING, {"messages": list(message_ids)}))
+
+
+def forget_runs(tx: Tx, conversation_ids: Collection[int], run_ids: Collection[int]) -> None:
+    """Their entries keep their shape and their marks, which later runs depend on."""
+    theirs = _c.run_id.in_(run_ids) | (_c.kind == "summary")
+    _empty(tx, tx.all(select(entries).where(_c.conversation_id.in_(conversation_ids), theirs)))
+
+
+def _empty(tx: Tx, rows: Iterable[Row]) -> None:
+    changes = []
+    for row in rows:
         if row.kind == "summary":  # What it covered is still there, to be summarised again.
             tx.run(delete(entries).where(_c.id == row.id))
-        else:
-            body = orjson.loads(row.body) | {"text": REMOVED, "images": []}
-            tx.run(_REWRITE, {"entry": row.id, "body": dumps(body)})
+        elif row.kind != "intent":
+            body = _emptied(row.kind, orjson.loads(row.body))
+            changes.append({"entry": row.id, "body": dumps(body)})
+    if changes:
+        tx.run(_REWRITE, changes)
+
+
+def _emptied(kind: Kind, body: dict[str, Any]) -> dict[str, Any]:
+    body = {key: value for key, value in body.items() if key not in ("images", "receipt")}
+    if kind == "response":
+        body |= {"calls": [call | {"arguments": "{}"} for call in body["calls"]], "native": ""}
+    return body if kind == "intent" else body | {"text": REMOVED}
 
 
 def forget_answer(tx: Tx, conversation_id: int, run_id: int) -> None:
     """Someone deleted a run's reply, so the model no longer sees it either."""
     for entry in load(tx, conversation_id, 0):
         if entry.run_id == run_id and entry.kind == "response" and not entry.body["calls"]:
-            body = entry.body | {"text": "[This reply was deleted.]", "native": ""}
-            tx.run(_REWRITE, {"entry": entry.id, "body": dumps(body)})
+            rewrite(tx, entry.id, entry.body | {"text": "[This reply was deleted.]", "native": ""})

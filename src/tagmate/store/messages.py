@@ -100,6 +100,11 @@ def erase_message(tx: Tx, channel_id: int, key: str) -> Row:
     return None
 
 
+def erase_stored(tx: Tx, ids: Sequence[int]) -> None:
+    if ids:
+        tx.run(update(messages).where(_c.id.in_(ids), ~_c.deleted).values(_ERASED))
+
+
 def missing_from(tx: Tx, channel_id: int, listing: Listing) -> list[str]:
     """Stored messages that a listing shows to be gone."""
     if thread := listing.place.thread:

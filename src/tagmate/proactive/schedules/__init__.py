@@ -15,6 +15,7 @@ def register(registry: Registry) -> None:
     registry.on_imported_task(changes.adopt)
     registry.after_run(firing.after_run)
     registry.eraser(firing.erase)
+    registry.sweeper(firing.sweep)
     registry.on_join(firing.on_join)
     tools.register(registry)
     commands.register(registry)

@@ -16,13 +16,15 @@ from tagmate.proactive.schedules import rows
 from tagmate.proactive.schedules.rows import Schedule, schedules
 from tagmate.runtime import endings
 from tagmate.runtime.context import Context
+from tagmate.runtime.echo import Echo
+from tagmate.runtime.erasing import Erasure
 from tagmate.runtime.hearing import Ended
 from tagmate.runtime.services import Services
 from tagmate.store.channels import change_conversation, load_channel, open_conversation
 from tagmate.store.database import Tx
 from tagmate.store.messages import thread_lines
 from tagmate.store.runs import BESIDE, Run, add_run, find_runs
-from tagmate.store.schema import messages, runs
+from tagmate.store.schema import runs
 from tagmate.store.timers import Timer, cancel_timer, set_timer
 
 KIND = "scheduled_task"
@@ -119,17 +121,36 @@ def _give_up(tx: Tx, services: Services, schedule: Schedule, failures: int, caus
     return True
 
 
-def erase(tx: Tx, services: Services, channel_id: int, message_id: int) -> None:
-    """An edit leaves a schedule alone. A deletion takes it along."""
-    deleted = (messages.c.id == rows.sources.c.message_id) & messages.c.deleted
-    asked = select(rows.sources.c.schedule_id).where(deleted, messages.c.id == message_id)
-    for (number,) in tx.all(asked):
-        if schedule := rows.by_id(tx, number):
-            rows.remove(tx, schedule)
-            stop_run(tx, services, schedule)
-            audit.record(tx, "schedule_delete", "tagmate", channel_id, schedule=number)
-            text = f"I removed schedule {number}, as the message that asked for it was deleted."
-            _tell(tx, services, schedule, text)
+def erase(tx: Tx, services: Services, gone: Erasure) -> None:
+    """An edit or old age leaves a schedule alone. A deletion takes it along."""
+    if gone.cause in ("edit", "retention"):
+        return
+    asked = select(rows.sources.c.schedule_id).where(rows.sources.c.message_id.in_(gone.ids))
+    covered = schedules.c.id.in_(asked)
+    if gone.rest and gone.rest.all_time:
+        covered |= schedules.c.creator_id == gone.rest.person
+    for schedule in rows.find(tx, gone.channel_id, *[covered] * (not gone.whole)):
+        rows.remove(tx, schedule)
+        stop_run(tx, services, schedule)
+        audit.record(tx, "schedule_delete", "tagmate", gone.channel_id, schedule=schedule.id)
+        if gone.cause == "deletion":
+            why = "as the message that asked for it was deleted"
+            _tell(tx, services, schedule, f"I removed schedule {schedule.id}, {why}.")
+
+
+async def sweep(services: Services, channel_id: int, echo: Echo) -> None:
+    def blot(tx: Tx) -> None:
+        for schedule in rows.find(tx, channel_id):
+            instruction = echo.blot(schedule.instruction, sparing=True)
+            rows.change(
+                tx,
+                schedule,
+                instruction=instruction,
+                paused=echo.blot(schedule.paused, sparing=True),
+            )
+
+    if echo:
+        await services.db.write(blot)
 
 
 async def on_join(services: Services, channel_id: int, channel: Channel) -> None:

@@ -23,6 +23,9 @@ _PACK = struct.Struct("<" + "".join(TRAITS.values())).pack
 _KEPT_ENTRIES = 500_000  # In memory, over all channels: about 100 bytes each.
 
 _LAST_ID = text("SELECT seq FROM sqlite_sequence WHERE name = 'recall_entries'")
+_MERGE = text("INSERT INTO recall_words (recall_words, rank) VALUES ('merge', :pages)")
+_MERGE_PAGES = 100
+_CHANGES = text("SELECT total_changes()")
 _NEW = upsert(shelves)
 _SHELVE = _NEW.on_conflict_do_update(
     index_elements=["channel_id", "kind"], set_={"newest": _NEW.excluded.newest}
@@ -80,8 +83,11 @@ class SqliteIndex:
                 timeline.refresh_signs(tx, query.model, len(query.vector))
             return candidates(tx, timeline, query) if len(timeline) > 1 else None
 
-    def scrub(self, tx: Tx) -> None:
-        tx.run(text("INSERT INTO recall_words (recall_words) VALUES ('optimize')"))
+    def scrub(self, tx: Tx, first: bool) -> bool:
+        # A negative count starts merging all segments into one, and a positive one goes on.
+        before = tx.one(_CHANGES)[0]
+        tx.run(_MERGE, {"pages": -_MERGE_PAGES if first else _MERGE_PAGES})
+        return bool(tx.one(_CHANGES)[0] - before > 1)
 
     def _timeline(self, channel_id: int, kinds: frozenset[str]) -> "Timeline":
         from tagmate.recall.sqlite.timeline import Timeline

@@ -3,13 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sqlalchemy import delete
+
 from tagmate.core.checks import Check
+from tagmate.recall import remove_documents
 from tagmate.runtime.context import Context
+from tagmate.runtime.erasing import Erasure
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.services import Services
 from tagmate.runtime.tool import PRIVATE, Output, Tool
+from tagmate.store.database import Tx
 from tagmate.tools.sources.browsing import list_source, read_source
 from tagmate.tools.sources.definitions import Sources, given
+from tagmate.tools.sources.indexing import KIND, files
 from tagmate.tools.sources.library import Library
 from tagmate.tools.sources.survey import check_all
 
@@ -19,6 +25,7 @@ def register(registry: Registry) -> None:
     offer = {"read_only": True, "marks": (PRIVATE,), "when": _has_sources}
     registry.tool(step="Listing a source", **offer)(list_source)
     registry.tool(step="Reading a source", **offer)(read_source)
+    registry.eraser(_erase)
     library: Library
 
     @registry.on_start
@@ -47,6 +54,13 @@ def register(registry: Registry) -> None:
     @registry.doctor
     async def check() -> Iterable[Check]:
         return await check_all(registry)
+
+
+def _erase(tx: Tx, services: Services, gone: Erasure) -> None:
+    """A channel that still names a source indexes it afresh."""
+    if gone.whole:
+        tx.run(delete(files).where(files.c.channel_id == gone.channel_id))
+        remove_documents(tx, gone.channel_id, KIND)
 
 
 def _has_sources(ctx: Context) -> bool:

@@ -3,7 +3,7 @@
 from tagmate.runtime.plugins import Registry
 from tagmate.tools.workspace.documents import Reader
 from tagmate.tools.workspace.files import Files, spill
-from tagmate.tools.workspace.keeping import erase
+from tagmate.tools.workspace.keeping import erase, sweep
 from tagmate.tools.workspace.limits import load_limits
 from tagmate.tools.workspace.running import Running
 from tagmate.tools.workspace.sandbox import Sandbox
@@ -19,4 +19,5 @@ def register(registry: Registry) -> None:
     registry.toolset(Running(sandbox, files).tools)
     registry.result_filter(spill)
     registry.eraser(erase)
+    registry.sweeper(sweep)
     registry.doctor(sandbox.check)

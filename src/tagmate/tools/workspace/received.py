@@ -6,6 +6,7 @@ received/cited/<message id>                      the files that go when that mes
 """
 
 import hashlib
+import os
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -63,8 +64,24 @@ class Received:
         tree.write(self.folder, ("origins", *path.split("/")), note)
         tree.write(self.folder, tuple(path.split("/")), content)
 
-    def cites(self, message_id: int) -> bool:
-        return (self._root / "cited" / str(message_id)).exists()
+    def cited(self, message_ids: Collection[int]) -> list[int]:
+        """Those of the messages that some file came from."""
+        folder = self._root / "cited"
+        return (
+            [n for n in message_ids if os.access(f"{folder}/{n}", os.F_OK)]
+            if folder.exists()
+            else []
+        )
+
+    def results(self) -> list[Path]:
+        """Each thread's folder of long results."""
+        return list(self._threads.glob(f"*/{RESULTS}"))
+
+    def erase_between(self, since: float, until: float) -> None:
+        for file in self._threads.glob(f"*/{RESULTS}/*"):
+            with suppress(FileNotFoundError):
+                if since <= file.stat().st_mtime < until:
+                    _remove(file)
 
     def erase(self, message_id: int, still_attached: Collection[str]) -> None:
         cited = self._root / "cited" / str(message_id)
