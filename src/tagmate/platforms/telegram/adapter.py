@@ -12,11 +12,13 @@ from tagmate.core.chat import MENTION, Channel, Event, File, Message, Person, Pl
 from tagmate.core.errors import MessageGone, NotPrivate, PlatformError, TagmateError, Unclear
 from tagmate.core.platform import Inbox, Limits, Post, Unit
 from tagmate.core.tasks import Tasks
+from tagmate.platforms.buttons import ButtonCodes
+from tagmate.platforms.emoji import EMOJI
 from tagmate.platforms.shapes import Json, first, record
 from tagmate.platforms.telegram.api import Api, Refused
-from tagmate.platforms.telegram.content import TEXT_UNITS, Keyboards, content, measure
+from tagmate.platforms.telegram.content import TEXT_UNITS, content, keyboard, measure
 from tagmate.platforms.telegram.directory import Directory
-from tagmate.platforms.telegram.events import EMOJI, PRIVACY, PRIVACY_FIX, Chains, Translator
+from tagmate.platforms.telegram.events import PRIVACY, PRIVACY_FIX, TICK, Chains, Translator
 from tagmate.platforms.telegram.ids import is_small_group, key_of, number_of
 from tagmate.platforms.telegram.listener import Listener
 from tagmate.platforms.telegram.markup import clipped, render, units
@@ -49,7 +51,7 @@ class Telegram:
         self._api = Api(token, api_url)
         self._commands = dict(_BUILT_IN)
         self._matches: Callable[[str], object] = lambda words: None
-        self._directory, self._keyboards = Directory(self._api), Keyboards()
+        self._directory, self._codes = Directory(self._api), ButtonCodes(64)
         self._chains = Chains()
         self._answered: set[str] = set()
         self._has_ephemerals = True
@@ -69,7 +71,7 @@ class Telegram:
 
     async def listen(self, inbox: Inbox) -> None:
         self._tasks.start(self._introduce(), "telegram menu")
-        reader = Translator(self._directory, self._keyboards, self._chains, self._is_command, inbox)
+        reader = Translator(self._directory, self._codes, self._chains, self._is_command, inbox)
         await Listener(self._api, reader, inbox, self._clicked).run()
 
     async def _introduce(self) -> None:
@@ -139,7 +141,7 @@ class Telegram:
     async def react(self, channel: Channel, message_id: str, emoji: str) -> None:
         if emoji not in EMOJI:
             raise PlatformError(f"Telegram has no :{emoji}: reaction.")
-        reaction = [{"type": "emoji", "emoji": EMOJI[emoji]}]
+        reaction = [{"type": "emoji", "emoji": TICK if "check" in emoji else EMOJI[emoji][0]}]
         await self._change("setMessageReaction", channel, message_id, reaction=reaction)
 
     async def whisper(self, place: Place, person_id: str, post: Post, token: str = "") -> None:
@@ -250,4 +252,4 @@ class Telegram:
             if person_id not in self._directory.names:
                 with contextlib.suppress(PlatformError):  # The id will do for a name.
                     await self.person(place.channel, person_id)
-        return content(post, self._directory.names) | {"reply_markup": self._keyboards.of(post)}
+        return content(post, self._directory.names) | {"reply_markup": keyboard(post, self._codes)}

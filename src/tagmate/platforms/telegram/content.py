@@ -1,16 +1,14 @@
-"""A post as the arguments of a message, and buttons as callback data."""
+"""A post as the arguments of a message."""
 
-import hashlib
 from collections.abc import Mapping
 
-from tagmate.core.platform import Button, Post
+from tagmate.core.platform import Post
+from tagmate.platforms.buttons import ButtonCodes
 from tagmate.platforms.shapes import Json
 from tagmate.platforms.telegram.markup import MOST_ENTITIES, clipped, plain, quiet, render, units
 
 MOST_UNITS = 4096
 TEXT_UNITS = 3800  # The rest is for the footer and the steps.
-_MOST_DATA = 64
-_MOST_HELD = 5000
 _MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
 
 
@@ -42,28 +40,11 @@ def content(post: Post, names: Mapping[str, str]) -> Json:
     return {"text": text, "entities": entities or None, "link_preview_options": previews}
 
 
-class Keyboards:
-    """Built-in buttons fit Telegram's 64 bytes. A plugin's longer ones last until a restart."""
-
-    def __init__(self) -> None:
-        self._held: dict[str, str] = {}
-
-    def of(self, post: Post) -> Json | None:
-        keys = [self._key(button) for button in post.buttons]
-        rows = [keys[start : start + 2] for start in range(0, len(keys), 2)]
-        return {"inline_keyboard": rows} if rows else None
-
-    def read(self, data: str) -> tuple[str, str] | None:
-        """A click's action and value."""
-        action, space, value = self._held.get(data, data).partition(" ")
-        return (action, value) if space else None
-
-    def _key(self, button: Button) -> Json:
-        data = whole = f"{button.action} {button.value}"
-        if len(whole.encode()) > _MOST_DATA:
-            data = hashlib.sha256(whole.encode()).hexdigest()
-            self._held[data] = whole
-            if len(self._held) > _MOST_HELD:
-                del self._held[next(iter(self._held))]
-        style = {} if button.style == "plain" else {"style": button.style}
-        return {"text": button.label, "callback_data": data} | style
+def keyboard(post: Post, codes: ButtonCodes) -> Json | None:
+    keys = [
+        {"text": button.label, "callback_data": codes.of(button)}
+        | ({} if button.style == "plain" else {"style": button.style})
+        for button in post.buttons
+    ]
+    rows = [keys[start : start + 2] for start in range(0, len(keys), 2)]
+    return {"inline_keyboard": rows} if rows else None

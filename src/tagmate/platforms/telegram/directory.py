@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from typing import TypeVar
 
 import structlog
 
@@ -10,6 +9,7 @@ from tagmate.core.chat import Person, Role
 from tagmate.core.errors import RateLimited, Unclear
 from tagmate.core.platform import Inbox
 from tagmate.platforms.cache import Cache
+from tagmate.platforms.recent import Recent
 from tagmate.platforms.shapes import Json, record
 from tagmate.platforms.telegram.api import Api, Refused
 from tagmate.platforms.telegram.ids import channel_of, is_small_group, name_of
@@ -17,20 +17,8 @@ from tagmate.platforms.telegram.ids import channel_of, is_small_group, name_of
 log = structlog.get_logger()
 
 FRESH_SECONDS = 60  # Only an admin bot is told when someone's role changes.
-MOST_KEPT = 20_000
 PAUSES = (0.2, 1, 3, 0)
 _ROLES = {"creator": Role.ADMIN, "administrator": Role.ADMIN, "member": Role.MEMBER}
-
-K = TypeVar("K")
-V = TypeVar("V")
-
-
-def keep(table: dict[K, V], key: K, value: V) -> None:
-    """Remember something, at the cost of the oldest entry."""
-    table.pop(key, None)
-    table[key] = value
-    if len(table) > MOST_KEPT:
-        del table[next(iter(table))]
 
 
 def role_of(member: Json) -> Role:
@@ -42,12 +30,12 @@ def role_of(member: Json) -> Role:
 class Directory:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self.names: dict[str, str] = {}
-        self._forums: dict[int, bool] = {}
+        self.names: Recent[str, str] = Recent()
+        self._forums: Recent[int, bool] = Recent()
         self._roles = Cache(self._ask, FRESH_SECONDS)
 
     def saw(self, chat: Json) -> None:
-        keep(self._forums, chat["id"], bool(chat.get("is_forum")))
+        self._forums[chat["id"]] = bool(chat.get("is_forum"))
 
     def changed(self, chat: int, member: Json) -> None:
         key = f"{chat} {member['user']['id']}"
@@ -67,7 +55,7 @@ class Directory:
 
     async def person(self, chat: Json, user: Json, inbox: Inbox, *, wrote: bool = False) -> Person:
         person = Person(str(user["id"]), name_of(user), Role.BOT)
-        keep(self.names, person.id, person.name)
+        self.names[person.id] = person.name
         if user.get("is_bot"):
             return person
         known = chat["id"] > 0 or self._roles.is_fresh(f"{chat['id']} {user['id']}")
@@ -102,7 +90,7 @@ class Directory:
         except Refused:
             return None
         if who := record(record(found).get("user")):
-            keep(self.names, str(user), name_of(who))
+            self.names[str(user)] = name_of(who)
         return role_of(record(found))
 
     def cancel(self) -> None:

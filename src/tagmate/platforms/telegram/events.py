@@ -18,26 +18,26 @@ from tagmate.core.chat import (
     Role,
 )
 from tagmate.core.platform import Inbox
-from tagmate.platforms.shapes import Json, first, record, records
+from tagmate.platforms.buttons import ButtonCodes
+from tagmate.platforms.emoji import emoji_name
+from tagmate.platforms.recent import Recent
+from tagmate.platforms.shapes import Json, first, quoted, record, records
 from tagmate.platforms.telegram import reading
 from tagmate.platforms.telegram.api import Identity
-from tagmate.platforms.telegram.content import Keyboards
-from tagmate.platforms.telegram.directory import Directory, keep, role_of
+from tagmate.platforms.telegram.directory import Directory, role_of
 from tagmate.platforms.telegram.ids import channel_of, key_of, name_of
 
 log = structlog.get_logger()
 
 MESSAGES = ("message", "edited_message", "channel_post", "edited_channel_post")
 KINDS = (*MESSAGES, "callback_query", "my_chat_member", "chat_member", "message_reaction")
-# Telegram has a fixed set of reactions. It has no tick, so 👌 stands in.
-EMOJI = {"+1": "👍", "-1": "👎", "eyes": "👀", "white_check_mark": "👌", "heart": "❤", "tada": "🎉"}
+TICK = "👌"  # Telegram has a fixed set of reactions, with no tick among them.
 PRIVACY = "Privacy mode is on: in a group it hears little but /commands and replies to itself."
 PRIVACY_FIX = (
     "Make the bot an admin of each group. Or send /setprivacy to @BotFather, choose Disable, "
     "and add the bot to each group again."
 )
 
-_NAMES = {emoji: name for name, emoji in EMOJI.items()}
 _COMMAND = re.compile(r"/([A-Za-z]\w{0,31})(?:@(\w+))?(?:\s+(.*))?", re.DOTALL)
 _QUOTED = 300
 
@@ -53,18 +53,18 @@ class Chains:
     """
 
     def __init__(self) -> None:
-        self._roots: dict[tuple[str, str], str] = {}
-        self._asks: dict[tuple[str, str], str] = {}
+        self._roots: Recent[tuple[str, str], str] = Recent()
+        self._asks: Recent[tuple[str, str], str] = Recent()
 
     def sent(self, place: Place, key: str) -> None:
-        keep(self._roots, (place.channel.id, key), place.thread or key)
+        self._roots[(place.channel.id, key)] = place.thread or key
 
     def heard(self, message: Message, *, asks: bool) -> None:
         chat = message.place.channel.id
         root = self._roots.get((chat, message.reply_to), message.reply_to)
-        keep(self._roots, (chat, message.id), root)
+        self._roots[(chat, message.id)] = root
         if asks:
-            keep(self._asks, (chat, root), message.id)
+            self._asks[(chat, root)] = message.id
 
     def to_answer(self, place: Place) -> str:
         return self._asks.get((place.channel.id, place.thread), place.thread)
@@ -73,7 +73,7 @@ class Chains:
 @dataclass(frozen=True, slots=True)
 class Translator:
     directory: Directory
-    keyboards: Keyboards
+    codes: ButtonCodes
     chains: Chains
     is_command: Callable[[str], bool]
     inbox: Inbox
@@ -142,7 +142,7 @@ class Translator:
         read = [reading.written(part, me) for part in parts]
         text = "\n".join(words for words, _ in read if words).strip() or reading.described(raw)
         if "forward_origin" in raw:
-            return reading.quoted(f"Forwarded from {reading.origin(raw)}:", text), private
+            return quoted(f"Forwarded from {reading.origin(raw)}:", text), private
         addressed = private or any(mentioned for _, mentioned in read)
         answers_us = _is_from(parent, me)
         if command := _COMMAND.fullmatch(text):
@@ -167,7 +167,7 @@ class Translator:
 
     async def _click(self, query: Json) -> list[Event]:
         """The data may be made up, so it only names things. The runtime authorises the person."""
-        raw, meant = record(query.get("message")), self.keyboards.read(first(query, "data"))
+        raw, meant = record(query.get("message")), self.codes.read(first(query, "data"))
         if not (raw and meant):
             return []
         person = await self.directory.person(raw["chat"], query["from"], self.inbox)
@@ -184,9 +184,13 @@ class Translator:
         )
         key = key_of(chat["id"], change["message_id"])
         return [
-            Reaction(channel_of(chat), key, person, _NAMES.get(emoji, emoji), emoji in new)
+            Reaction(channel_of(chat), key, person, _name(emoji), emoji in new)
             for emoji in (*sorted(old - new), *sorted(new - old))
         ]
+
+
+def _name(emoji: str) -> str:
+    return "white_check_mark" if emoji == TICK else emoji_name(emoji)
 
 
 def _place(raw: Json) -> Place:
@@ -220,7 +224,7 @@ def _reference(raw: Json, parent: Json) -> str:
     if not words and _is_flowing(raw["chat"]) and "reply_markup" not in parent:
         words = first(parent, "text", "caption")
         words = words if len(words) <= _QUOTED else f"{words[:_QUOTED]}…"
-    return f"\n{reading.quoted('In reply to:', words)}" if words else ""
+    return f"\n{quoted('In reply to:', words)}" if words else ""
 
 
 def _change(raw: Json, me: Identity) -> ChannelUpdate | None:

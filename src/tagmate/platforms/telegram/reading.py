@@ -87,10 +87,6 @@ def _rich(node: object, depth: int) -> str:
     return f"[{text}]({url})" if (url := first(node, "url")) else text
 
 
-def quoted(heading: str, text: str) -> str:
-    return "\n".join(f"> {line}" for line in (heading, *text.splitlines()))
-
-
 def origin(raw: Json) -> str:
     """Whom a forward is from."""
     source = record(raw.get("forward_origin"))
