@@ -33,7 +33,7 @@ def offered_models(scope: Scope) -> list[str]:
 async def set_model(scope: Scope, name: str | None) -> None:
     """None goes back to the inherited model."""
     doing = "change the model"
-    await _authorise(scope, Role.ADMIN, doing)
+    await authorise(scope, Role.ADMIN, doing)
     if name is not None:
         offered, wanted = offered_models(scope), in_full(name).lower()
         meant = [m for m in offered if wanted in (m.lower(), m.partition("/")[2].lower())]
@@ -41,7 +41,7 @@ async def set_model(scope: Scope, name: str | None) -> None:
             name = meant[0]
         else:
             choices = ", ".join(f"`{model}`" for model in offered)
-            await _authorise(scope, Role.OPERATOR, f"choose a model other than {choices}")
+            await authorise(scope, Role.OPERATOR, f"choose a model other than {choices}")
         name = (await scope.services.models.get(name)).name
         check_model(scope.config, name)
     await _set_llm(scope, doing, "model", name)
@@ -50,13 +50,13 @@ async def set_model(scope: Scope, name: str | None) -> None:
 async def set_effort(scope: Scope, level: Thinking | None) -> None:
     """None goes back to the inherited level."""
     doing = "change the thinking effort"
-    await _authorise(scope, Role.ADMIN, doing)
+    await authorise(scope, Role.ADMIN, doing)
     await _set_llm(scope, doing, "thinking", level)
 
 
 async def set_tool_rule(scope: Scope, tool: str, rule: Rule) -> None:
     """`tool` is a name, or a pattern with `*`."""
-    await _authorise(scope, Role.ADMIN, "change a tool's rule")
+    await authorise(scope, Role.ADMIN, "change a tool's rule")
     await set_rule(scope, tool, rule)
 
 
@@ -67,13 +67,13 @@ async def reset_tool_rules(scope: Scope) -> None:
             del rules[tool]
 
     doing = "reset the tool rules"
-    await _authorise(scope, Role.ADMIN, doing)
+    await authorise(scope, Role.ADMIN, doing)
     await scope.change_policy(doing, clear, removed=scope.config.own.sections.get("tools", {}))
 
 
 async def reset_conversation(scope: Scope, thread: str, at: float) -> None:
     """Start again from the thread's messages or, in a chat without threads, from after `at`."""
-    await _authorise(scope, Role.MEMBER, "reset a conversation")
+    await authorise(scope, Role.MEMBER, "reset a conversation")
     actor = scope.person.id
 
     def reset(tx: Tx) -> None:
@@ -93,7 +93,7 @@ async def reset_conversation(scope: Scope, thread: str, at: float) -> None:
 async def set_muted(scope: Scope, threads: Collection[str], muted: bool) -> None:
     """In a muted thread only a mention starts a run. Unmuting follows it again from now."""
     action = "mute" if muted else "unmute"
-    await _authorise(scope, Role.MEMBER, f"{action} a thread")
+    await authorise(scope, Role.MEMBER, f"{action} a thread")
     actor, following = scope.person.id, {} if muted else {"replied_at": time.time()}
 
     def change(tx: Tx) -> None:
@@ -105,7 +105,7 @@ async def set_muted(scope: Scope, threads: Collection[str], muted: bool) -> None
     await scope.db.write(change)
 
 
-async def _authorise(scope: Scope, role: Role, doing: str) -> None:
+async def authorise(scope: Scope, role: Role, doing: str) -> None:
     try:
         scope.require(role, doing)
     except NotAllowed as error:

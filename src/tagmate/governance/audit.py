@@ -7,9 +7,10 @@ detail and the salt, so the chain holds and the digest gives nothing away.
 import os
 import re
 import time
+import traceback
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import ColumnElement, insert, select, update
@@ -64,17 +65,35 @@ def record(
     Nothing else appends. Writers must take turns from reading the head until they commit, which
     SQLite sees to; two that did not would collide on the number, and never fork the chain.
     """
-    last = head(tx)
-    text, salt = dumps(detail), os.urandom(16)
-    facts = last.id + 1, time.time(), channel_id, run_id, actor, action
-    digest = _digest(salt, text)
-    values = dict(zip(("id", "at", "channel_id", "run_id", "actor", "action"), facts, strict=True))
-    sealed = {"digest": digest, "hash": _link(last.hash, digest, *facts)}
-    tx.run(_ADD, values | {"detail": text, "salt": salt} | sealed)
+    tx.run(_ADD, sealed(head(tx), time.time(), channel_id, run_id, actor, action, dumps(detail)))
+
+
+def sealed(
+    last: Head,
+    at: float,
+    channel_id: int | None,
+    run_id: int | None,
+    actor: str,
+    action: str,
+    detail: str,
+) -> dict[str, Any]:
+    """The row that comes after `last`."""
+    facts, salt = (last.id + 1, at, channel_id, run_id, actor, action), os.urandom(16)
+    digest = _digest(salt, detail)
+    row = dict(zip(("id", "at", "channel_id", "run_id", "actor", "action"), facts, strict=True))
+    seal = {"salt": salt, "digest": digest, "hash": _link(last.hash, digest, *facts)}
+    return {**row, "detail": detail, **seal}
 
 
 def record_for(tx: Tx, run: Run, action: str, /, **detail: object) -> None:
     record(tx, action, run.requester.id, run.channel_id, run.id, **detail)
+
+
+def trace_of(error: BaseException) -> dict[str, object]:
+    """Where a fault arose, without its message or any path, which could quote someone."""
+    frames = traceback.walk_tb(error.__traceback__)
+    where = [f"{f.f_globals.get('__name__')}:{line} {f.f_code.co_name}" for f, line in frames]
+    return {"error": type(error).__name__, "trace": where[-20:]}
 
 
 def head(tx: Tx) -> Head:

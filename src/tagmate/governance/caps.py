@@ -35,7 +35,7 @@ _POTS = [Pot("request")] + [
 @dataclass(frozen=True, slots=True)
 class Payer:
     channel_id: int
-    requester_id: str = ""
+    requester_id: str = "tagmate"
     person: str = ""  # As "platform:id". Empty for the teammate's own work.
     run_id: int | None = None
     root_id: int | None = None

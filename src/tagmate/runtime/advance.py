@@ -18,8 +18,9 @@ from tagmate.core.errors import (
 from tagmate.core.model import Response
 from tagmate.core.platform import Post
 from tagmate.delivery.progress import Progress
-from tagmate.governance import approvals
-from tagmate.runtime import admitting, approving, endings, hearing, intake
+from tagmate.governance import approvals, audit
+from tagmate.governance.caps import CapReached
+from tagmate.runtime import admitting, approving, at_cap, endings, hearing, intake
 from tagmate.runtime.context import Context
 from tagmate.runtime.gate import NeedsApproval
 from tagmate.runtime.hearing import Ended, Heard
@@ -61,6 +62,8 @@ async def advance(services: Services, conversation_id: int) -> None:
             await ctx.db.write(approving.pause, ctx, ctx.config, need, time.monotonic() - started)
         except Suspend as suspend:
             await ctx.db.write(suspend.park, time.monotonic() - started)
+        except CapReached as reached:
+            await ctx.db.write(at_cap.meet, services, ctx.run, reached, time.monotonic() - started)
         except Ended:
             pass
         except StoreError:
@@ -81,6 +84,7 @@ def _begin(tx: Tx, services: Services, conversation_id: int) -> _Begun | None:
             return None
         for approval in approvals.pending_for(tx, run):
             endings.close_approval(tx, services, run, approval, "expired")
+    at_cap.leave(tx, services, run)
     run = replace(run, state="running", restarts=run.restarts + (run.state == "running"))
     move_run(tx, run.id, "running", owner=services.owner, restarts=run.restarts, wake_at=None)
     transcript = hearing.load(tx, replace(run, owner=services.owner))
@@ -196,6 +200,7 @@ def _explain(ctx: Context, error: Exception) -> str:
         log.warning("run failed", run=ctx.run.id, cause=str(error))
         return ctx.services.clean(str(error))
     log.error("run failed", run=ctx.run.id, exc_info=error)
+    ctx.db.write(audit.record_for, ctx.run, "run_error", **audit.trace_of(error))
     return f"Something broke on my side. The log has the details, under run {ctx.run.id}."
 
 

@@ -148,6 +148,7 @@ class Context(Scope):
         await asyncio.to_thread(path.write_bytes, content)
         kept = path.relative_to(self.services.settings.data_dir).as_posix()
         await self._send(self.place, Upload(name, kept))
+        await self.db.write(audit.record_for, self.run, "file_shared", name=name)
         return kept
 
     async def start_task(self, instruction: str) -> int:

@@ -7,7 +7,7 @@ from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.platform import Post
 from tagmate.governance import audit
 from tagmate.governance.access import refused_because, with_role
-from tagmate.runtime import approving, endings
+from tagmate.runtime import approving, at_cap, endings
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.plugins import Kind, Registry
 from tagmate.runtime.services import Services
@@ -33,6 +33,7 @@ def register(registry: Registry) -> None:
     registry.add_kind(Kind("command", "always", urgent=True, perform=_command))
     registry.actions |= {"stop": _stop, "retry": _retry}
     registry.actions |= {"review": approving.on_click, "approve": approving.on_click}
+    at_cap.register(registry)
 
 
 async def on_click(scope: Scope, click: Click) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from tagmate.core.chat import Person
-from tagmate.governance import approvals
+from tagmate.governance import approvals, audit
 from tagmate.runtime import wording
 from tagmate.runtime.services import Services
 from tagmate.runtime.transcript import Transcript
@@ -78,6 +78,7 @@ def _take_requests(
     run = transcript.run
     for steer in steers:
         move_run(tx, steer.id, "merged", ended_at=time.time())
+        audit.record(tx, "run_steered", steer.requester.id, run.channel_id, run.id)
         if steer.requester.id != run.requester.id:
             approvals.end_grants(tx, run)
         if steer.kind == "mention" and run.kind == "follow_up":

@@ -98,6 +98,9 @@ class Talk:
         common.say(post["text"])
         if at_terminal():
             button = buttons[self._pick([button["label"] for button in buttons])]
+        elif buttons[-1]["action"] == "stop":
+            common.say("There is no terminal to grant more at, so the request is stopped.")
+            button = buttons[-1]
         else:
             common.say("There is no terminal to approve this at, so it is denied.")
             button = next(button for button in buttons if button["value"].endswith(":deny"))

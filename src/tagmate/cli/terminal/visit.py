@@ -100,6 +100,7 @@ class Visit:
                 text = frame["text"]
                 await receive(Message(place, key, person, text, time.time(), True, files=files))
             case "click" | "retry":
+                self._unapproved |= frame["action"] == "stop"  # It was given up at a limit.
                 await self._click(frame["action"], frame["value"])
             case "stop":
                 await receive(Stop(place, person))
@@ -138,8 +139,8 @@ class Visit:
         if "review" in actions and not shown.private:
             await self._review(actions["review"], asked)
             return
-        if "approve" in actions:
-            if not shown.token:
+        if "approve" in actions or "grant" in actions:
+            if "approve" in actions and not shown.token:
                 return
             kind = "choice"
         elif post.state in ("working", "waiting") and not shown.private:
