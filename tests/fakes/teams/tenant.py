@@ -167,7 +167,7 @@ class Tenant:
         self.visibility = "public"
         self._last_id = 0
 
-    def add_chat(self, type, members=(ALICE, BOB, ADMIN, GUEST), id=None, **more):
+    def add_chat(self, type, members=(ALICE, BOB, ADMIN), id=None, **more):
         number = len(self.chats)
         ids = {"channel": f"19:c{number}@thread.tacv2", "groupChat": f"19:g{number}@thread.v2"}
         chat = Chat(id or ids[type], type, f"team{number}", list(members), **more)

@@ -13,7 +13,7 @@ ME = f"<@{APP}|Tagmate>"
 
 
 async def test_roles(teams, bot, channel):
-    channel.members.append(OUTSIDER)
+    channel.members += [GUEST, OUTSIDER]
     people = [(await bot.hears(channel, user)).author for user in (ALICE, ADMIN, GUEST, OUTSIDER)]
     assert [p.role for p in people] == [Role.MEMBER, Role.ADMIN, Role.GUEST, Role.OUTSIDER]
     assert (people[0].id, people[0].name, people[0].timezone) == (ALICE.oid, "Alice", "Europe/Oslo")
@@ -28,6 +28,15 @@ async def test_someone_who_was_removed_is_no_member_from_then_on(teams, bot, cha
     channel.members.remove(BOB)
     await teams.update(channel, membersRemoved=[BOB.account])
     assert not await bot.adapter.has_member(where, BOB.oid)
+
+
+async def test_a_guest_is_noticed_on_joining(teams, bot, channel):
+    where, teams.page_size = (await bot.hears(channel)).place.channel, 2
+    assert not await bot.adapter.has_guests(where) and not await bot.adapter.has_guests(where)
+    assert teams.count("members") == 2
+    channel.members.append(GUEST)
+    await teams.update(channel, membersAdded=[GUEST.account])
+    assert await bot.adapter.has_guests(where)
 
 
 async def test_audiences(teams, bot):

@@ -34,14 +34,14 @@ async def test_a_reply_needs_only_the_stored_reference(teams, bot, channel, thre
 
 async def test_markup(bot, channel, thread):
     text = "**a** <b>b</b> ![c](https://x.example/c.png) https://x.example/?a&b.\n\n```\n<i>\n```"
-    await bot.adapter.send(thread, Post(text, footer="1 < 2"), "k")
+    await bot.adapter.send(thread, Post(text, footer="1 < 2\n3"), "k")
     assert (
         channel.ours[0]
         .activity["text"]
         .startswith(
             '<p><strong>a</strong> &lt;b&gt;b&lt;/b&gt; <a href="https://x.example/c.png">c</a> '
             '<a href="https://x.example/?a&amp;b">https://x.example/?a&amp;b</a>.</p>\n'
-            "<pre>&lt;i&gt;</pre><p><i>1 &lt; 2</i>"
+            "<pre>&lt;i&gt;</pre><p><i>1 &lt; 2<br>3</i>"
         )
     )
 

@@ -78,6 +78,9 @@ class Teams:
     async def has_member(self, channel: Channel, person_id: str) -> bool:
         return bool(await self._directory.member(self._references.of(channel), person_id))
 
+    async def has_guests(self, channel: Channel) -> bool:
+        return await self._directory.has_guests(self._references.of(channel))
+
     async def send(self, place: Place, post: Post, key: str) -> str:
         chat = self._references.of(place.channel)
         url = chat.conversation(place.thread, "activities")

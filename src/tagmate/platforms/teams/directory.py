@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -36,6 +36,7 @@ class Directory:
         self._members = Cache(self._member)
         self._owners = Cache(self._owners_of)
         self._described = Cache(self._describe)
+        self._guests = Cache(self._finds_guests)
         self._zones: dict[str, str] = {}
         self.me = Person(api.settings.app_id, "Tagmate", Role.SELF)
 
@@ -67,12 +68,16 @@ class Directory:
                 await self._described.get(chat.id)
         return self._references.known[chat.id]
 
+    async def has_guests(self, chat: Reference) -> bool:
+        return await self._guests.get(chat.id)
+
     def forget(self, chat: Reference, accounts: Iterable[Json]) -> None:
         """Something changed in the chat, or anywhere in its team."""
         ids = [found for account in accounts for found in (first(account, "id"), id_of(account))]
         for other in self.with_team(chat):
             self._described.forget(other.id)
             self._owners.forget(other.id)
+            self._guests.forget(other.id)
             for any_id in ids:
                 self._members.forget(f"{other.id} {any_id}")
 
@@ -88,7 +93,7 @@ class Directory:
         return {c["id"]: c for c in listed if ID.fullmatch(first(c, "id"))}
 
     def close(self) -> None:
-        for cache in (self._members, self._owners, self._described):
+        for cache in (self._members, self._owners, self._described, self._guests):
             cache.cancel()
 
     def _role(self, entry: Json) -> Role:
@@ -130,7 +135,7 @@ class Directory:
 
     async def _describe(self, chat_id: str) -> None:
         if (chat := self._references.known[chat_id]).type != "channel":
-            await self._change(chat_id, shared=await self._has_outsiders(chat))
+            await self._change(chat_id, shared=await self._may_have(chat, self._is_foreign))
         elif chat.team:
             await self._ask_graph(await self._ask_connector(chat))
 
@@ -169,12 +174,17 @@ class Directory:
             shared=membership not in ("standard", "private"),
         )
 
-    async def _has_outsiders(self, chat: Reference) -> bool:
+    async def _finds_guests(self, chat_id: str) -> bool:
+        chat = self._references.known[chat_id]
+        return await self._may_have(chat, lambda entry: self._role(entry) < Role.MEMBER)
+
+    async def _may_have(self, chat: Reference, such: Callable[[Json], bool]) -> bool:
+        """Also true if the roster can't be read to its end."""
         query = {"pageSize": "500"}
         for _ in range(MOST_PAGES):
             url = chat.conversation("", "pagedmembers") % query
             page = await _if_allowed(self._api.connector("a look-up", "GET", url, seconds=QUICK))
-            if not page or any(map(self._is_foreign, records(page.get("members")))):
+            if not page or any(map(such, records(page.get("members")))):
                 return True
             if not (token := string(page.get("continuationToken"))):
                 return False

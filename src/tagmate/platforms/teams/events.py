@@ -19,6 +19,7 @@ from tagmate.core.chat import (
     Role,
 )
 from tagmate.core.errors import PlatformError
+from tagmate.platforms.recent import Recent
 from tagmate.platforms.shapes import Json, clean_name, first, record, records
 from tagmate.platforms.teams import reading
 from tagmate.platforms.teams.directory import ID, Directory, id_of
@@ -28,7 +29,6 @@ from tagmate.platforms.teams.references import Reference, References
 from tagmate.platforms.teams.settings import Settings
 
 MOST_NAMES = 30  # Looked up for one message. Further mentions are only text.
-MOST_RECENT = 2000
 # Teams' names for reactions, where they differ from Tagmate's.
 EMOJI = {
     "like": "+1",
@@ -61,7 +61,9 @@ class Translator:
     ) -> None:
         self._settings, self._references = settings, references
         self._directory, self._files = directory, files
-        self.threads: dict[tuple[str, str], str] = {}  # Of recent messages, to react to them.
+        self.threads: Recent[tuple[str, str], str] = (
+            Recent()
+        )  # Of recent messages, to react to them.
 
     async def translate(self, activity: Json) -> Sequence[Event]:
         """Raises if its author can't be looked up, or its reference can't be stored."""
@@ -180,8 +182,6 @@ class Translator:
         files = await self._files.attached(chat, place.thread, message_id, author, activity, html)
         stamped = moment(first(activity, "timestamp")) or time.time()
         self.threads[chat.id, message_id] = place.thread
-        if len(self.threads) > MOST_RECENT:
-            del self.threads[next(iter(self.threads))]
         message = Message(
             place,
             message_id,

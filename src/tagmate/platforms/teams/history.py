@@ -136,7 +136,8 @@ class History:
 
     async def _page(self, url: URL, since: float) -> tuple[list[Json], URL]:
         """Messages with all their replies, and the next page unless it is older than `since`."""
-        page, found = await self._listed(url), []
+        page = await self._listed(url)
+        found: list[Json] = []
         for root in records(page.get("value")):
             more = self._rest(parse_url(first(root, "replies@odata.nextLink")))
             chain = [root, *records(root.get("replies")), *[raw async for raw in more]]

@@ -6,7 +6,7 @@ both into two messages, and then refuses to update it.
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from html import escape
@@ -87,7 +87,8 @@ def _text(post: Post, key: str, names: _Names, plain: bool) -> Json:
         text = "\n\n".join(filter(None, (names.plain(post.text), post.footer)))
         return {"textFormat": "plain", "text": text + key}
     html = _parser().render(post.text, {"names": names}).strip()
-    html += f"<p><i>{escape(post.footer)}</i></p>" if post.footer.strip() else ""
+    if footer := "<br>".join(escape(post.footer.strip()).splitlines()):
+        html += f"<p><i>{footer}</i></p>"
     html = f"{html[:-4]}{key}</p>" if html.endswith("</p>") else html + key
     return {"textFormat": "xml", "text": html, "entities": list(names.entities.values())}
 
@@ -97,8 +98,9 @@ def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
     parser.enable("strikethrough")
     parser.inline.ruler.before("autolink", "mention", _find_mention)
-    rules = {"text": _words, "mention": _mention, "image": _image, "code_inline": _code}
-    rules |= {"fence": _code, "code_block": _code, "softbreak": _break, "hardbreak": _break}
+    rules: dict[str, Callable[..., str]] = {"text": _words, "mention": _mention, "image": _image}
+    rules |= dict.fromkeys(("fence", "code_block", "code_inline"), _code)
+    rules |= dict.fromkeys(("softbreak", "hardbreak"), _break)
     for name, rule in rules.items():
         parser.add_render_rule(name, rule)
     return parser
