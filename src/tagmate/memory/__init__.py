@@ -2,22 +2,12 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import delete, select
-
 from tagmate.config.text import read_text
-from tagmate.core.chat import Person, Role
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError
 from tagmate.memory import commands, curation, erasing, file, prompt, queue, tools
-from tagmate.memory.pen import Pen
-from tagmate.memory.tables import unread
-from tagmate.recall.terms import terms
 from tagmate.runtime.plugins import Kind, Registry
 from tagmate.runtime.services import Services
-from tagmate.runtime.timers import TAGMATE
-from tagmate.store.channels import load_channel
-from tagmate.store.database import Tx
-from tagmate.store.schema import messages
 
 
 def register(registry: Registry) -> None:

@@ -46,9 +46,9 @@ def document_keys(tx: Tx, channel_id: int, kind: str, prefix: str = "") -> list[
     return [row.key for row in tx.all(select(_c.key).where(*_matching(channel_id, kind, prefix)))]
 
 
-def scrub(tx: Tx) -> None:
-    """Rewrite the word index without the hashes of removed text. It reads the whole index."""
-    dialect_of(tx).scrub(tx)
+def scrub(tx: Tx, *, first: bool) -> bool:
+    """One short step of rewriting the word index without removed text. True if more are needed."""
+    return dialect_of(tx).scrub(tx, first)
 
 
 def _matching(channel_id: int, kind: str | None, prefix: str) -> list[ColumnElement[bool]]:

@@ -16,7 +16,15 @@ from tagmate.store import journal
 from tagmate.store.database import Row, Tx
 from tagmate.store.messages import erase_message, erase_stored
 from tagmate.store.runs import UNFINISHED, Run, find_runs
-from tagmate.store.schema import approvals, entries, entry_sources, messages, outbox, runs
+from tagmate.store.schema import (
+    approvals,
+    entries,
+    entry_sources,
+    messages,
+    outbox,
+    run_summaries,
+    runs,
+)
 from tagmate.store.schema import audit as record
 from tagmate.store.tombstones import Selection
 
@@ -27,6 +35,7 @@ PLAIN_DETAIL = frozenset(
         *("fact", "version", "via", "shelf", "skill", "schedule", "slot", "until", "for_reply"),
     )
 )
+_GOVERNING = ("settings", "forget", "expired", "budget_warning", audit.ERASURE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +92,11 @@ def erase(tx: Tx, services: Services, named: Erasure) -> Erasure:
     return gone
 
 
+def is_chat_detail(entry: Row) -> bool:
+    """Whether an audit entry's detail may repeat a message. The record of governing never goes."""
+    return entry.detail is not None and entry.action not in _GOVERNING
+
+
 def restate(tx: Tx, kept: Sequence[tuple[Row, dict[str, object]]]) -> None:
     """Erase audit entries' detail. What may stay of each is recorded again, in its actor's name."""
     if kept:
@@ -96,8 +110,8 @@ def erase_detail(tx: Tx, *where: ColumnElement[bool]) -> None:
     """Who used which tool stays on the record, so that deleting a request hides no action."""
     c, kept = record.c, []
     for row in tx.all(select(record).where(c.detail.is_not(None), *where)):
-        detail = orjson.loads(row.detail)
-        if row.action != "settings" and detail.keys() - PLAIN_DETAIL:
+        detail = orjson.loads(row.detail) if is_chat_detail(row) else {}
+        if detail.keys() - PLAIN_DETAIL:
             kept.append((row, {key: detail[key] for key in detail if key in PLAIN_DETAIL}))
     restate(tx, kept)
 
@@ -131,6 +145,7 @@ def _erase_runs(tx: Tx, services: Services, found: Sequence[Run]) -> None:
     emptied = {"erased": True, "followed": True, "instruction": "", "result": None}
     tx.run(update(runs).where(runs.c.id.in_(ids)).values(emptied))
     tx.run(update(approvals).where(approvals.c.run_id.in_(ids)).values(arguments="", reason=""))
+    tx.run(update(run_summaries).where(run_summaries.c.run_id.in_(ids)).values(text=""))
     journal.forget_runs(tx, {run.conversation_id for run in found}, ids)
     erase_detail(tx, record.c.run_id.in_(ids))
 

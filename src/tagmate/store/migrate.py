@@ -1,14 +1,18 @@
 """Bringing the database up to date. Alembic is only imported when there is work for it."""
 
 import sqlite3
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 from filelock import FileLock
 from sqlalchemy import Connection
+from sqlalchemy.exc import DatabaseError
 
 from tagmate.store.database import StoreError, connect, postgres
 
+COPIES = "backups"  # Beside the database: how it stood before each migration.
+COPY_SECONDS = 7 * 86400
 _SCRIPTS = Path(__file__).parent / "migrations"
 
 
@@ -39,18 +43,62 @@ def stored_revision(path: Path) -> str | None:
 
 def migrate(path: Path | str) -> None:
     if isinstance(path, str):
-        return postgres().migrate(path)  # type: ignore[no-any-return]
+        postgres().migrate(path)
+        return
     with FileLock(path.with_suffix(".migrating")):
-        if stored_revision(path) == revisions()[-1]:
-            return None
-        path.touch(mode=0o600)
-        engine = connect(path)
-        with engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-            connection.exec_driver_sql("BEGIN IMMEDIATE")  # All of it or none, even if killed.
-            upgrade(connection)
-            connection.commit()
-        engine.dispose()
+        drop_copies(path, time.time() - COPY_SECONDS)
+        if (revision := stored_revision(path)) == revisions()[-1]:
+            return
+        if revision:
+            _keep_copy(path, revision)
+        try:
+            _upgrade(path)
+        except DatabaseError as error:
+            problem = f"{path} could not be brought up to date, and is unchanged: {error.orig}."
+            raise StoreError(problem) from None
+
+
+def copy_database(source: sqlite3.Connection, target: Path) -> None:
+    """In one step, so that the copy is of one moment whatever is written meanwhile."""
+    target.touch(mode=0o600)
+    with closing(sqlite3.connect(target)) as copy:
+        source.backup(copy)
+
+
+def drop_copies(path: Path, before: float = float("inf"), after: float = 0) -> None:
+    """Delete the copies that migrations made between these times."""
+    for copy in (path.parent / COPIES).glob("before-*"):
+        with suppress(FileNotFoundError):
+            if after <= copy.stat().st_mtime < before:
+                copy.unlink()
+
+
+def _keep_copy(path: Path, revision: str) -> None:
+    copy = path.parent / COPIES / f"before-upgrade-from-{revision}.db"
+    draft = copy.with_suffix(".part")
+    try:
+        copy.parent.mkdir(exist_ok=True)
+        draft.unlink(missing_ok=True)
+        with closing(sqlite3.connect(path, timeout=30)) as source:
+            copy_database(source, draft)
+        draft.replace(copy)
+    except (OSError, sqlite3.Error) as error:
+        draft.unlink(missing_ok=True)
+        raise StoreError(
+            f"{path} needs an upgrade, but no copy could be made first: {error}. "
+            f"Free {path.stat().st_size / 1e6:,.0f} MB on its disk, then start again."
+        ) from None
+
+
+def _upgrade(path: Path) -> None:
+    path.touch(mode=0o600)
+    engine = connect(path)
+    with engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # All of it or none, even if killed.
+        upgrade(connection)
+        connection.commit()
+    engine.dispose()
 
 
 def upgrade(connection: Connection, schema: str | None = None) -> None:

@@ -1,0 +1,148 @@
+"""Blotting erased wording out of what the teammate wrote: transcripts, replies and the audit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from sqlalchemy import ColumnElement, Table, func, select, update
+
+from tagmate.core.chat import Role
+from tagmate.runtime import endings
+from tagmate.runtime.echo import Echo
+from tagmate.runtime.erasing import PLAIN_DETAIL, after_edit, is_chat_detail, restate
+from tagmate.runtime.services import Services
+from tagmate.store import journal
+from tagmate.store.database import Row, Tx
+from tagmate.store.runs import UNFINISHED, find_runs
+from tagmate.store.schema import approvals, audit, entries, messages, outbox, run_summaries, runs
+
+_STILL_SAID = 10_000  # How many of the channel's latest messages can vouch for a word.
+_PAGE = 100
+_WITHDRAWN = (
+    "A message that this drew on was deleted, so I stopped. Ask again if it is still wanted."
+)
+_m, _r = messages.c, runs.c
+
+Change = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    """Where an echo can be. `blot` gives a row's changes, and `write` makes them."""
+
+    table: Table
+    where: Sequence[ColumnElement[bool]]
+    blot: Callable[[Echo, Row], Change]
+    write: Callable[[Tx, Services, Row, Change], None]
+
+
+def allow_remaining(tx: Tx, channel_id: int, echo: Echo) -> None:
+    theirs = _m.channel_id == channel_id, _m.author_role != int(Role.SELF), ~_m.deleted
+    query = select(_m.text, _m.author_name, _m.files).where(*theirs).order_by(_m.at.desc())
+    for page in tx.connection.execute(query.limit(_STILL_SAID)).partitions(500):
+        echo.allow(part for row in page for part in row if part)
+
+
+async def blot_store(services: Services, channel_id: int, echo: Echo) -> None:
+    """Rows are searched beside the writer, which is given only those that must change."""
+    for place in _places(channel_id, echo.since):
+        [key] = place.table.primary_key
+        listed = await services.db.read(Tx.all, select(key).where(*place.where))
+        for start in range(0, len(listed), _PAGE):
+            page = key.in_([row[0] for row in listed[start : start + _PAGE]])
+            if found := await services.db.read(_changes, place, page, echo):
+                await services.db.write(
+                    _blot, services, place, key.in_([r[0] for r, _ in found]), echo
+                )
+
+
+def _places(channel_id: int, since: float) -> list[_Place]:
+    lately = _r.ended_at.is_(None) | (_r.ended_at >= since)
+    # A run at work holds its transcript in memory, so it has its turn when it ends or waits.
+    theirs = _r.channel_id == channel_id, lately, ~_r.erased, _r.state != "running"
+    their_ids, talks = select(_r.id).where(*theirs), select(_r.conversation_id).where(*theirs)
+    written = entries.c.conversation_id.in_(talks), entries.c.run_id.in_(their_ids)
+    ours = _m.channel_id == channel_id, _m.at >= since, _m.author_role == int(Role.SELF)
+    first = select(func.min(audit.c.id)).where(audit.c.at >= since).scalar_subquery()
+    refused = outbox.c.body.is_not(None), outbox.c.error.is_not(None)
+    return [
+        _Place(
+            approvals, [approvals.c.run_id.in_(their_ids)], _in("arguments", "reason"), _approval
+        ),
+        _Place(entries, written, _in_entry, _entry),
+        _Place(runs, theirs, _in("instruction", "result"), _run),
+        _Place(run_summaries, [run_summaries.c.run_id.in_(their_ids)], _in("text"), _summary),
+        _Place(messages, [*ours, ~_m.deleted], _in("text"), _reply),
+        _Place(outbox, [outbox.c.channel_id == channel_id, *refused], _in("body"), _unsent),
+        _Place(audit, [audit.c.channel_id == channel_id, audit.c.id >= first], _in_audit, _audit),
+    ]
+
+
+def _changes(
+    tx: Tx, place: _Place, page: ColumnElement[bool], echo: Echo
+) -> list[tuple[Row, Change]]:
+    found = ((row, place.blot(echo, row)) for row in tx.all(select(place.table).where(page)))
+    return [(row, change) for row, change in found if change]
+
+
+def _blot(tx: Tx, services: Services, place: _Place, page: ColumnElement[bool], echo: Echo) -> None:
+    for row, change in _changes(tx, place, page, echo):
+        place.write(tx, services, row, change)
+
+
+def _changed(echo: Echo, values: Change) -> Change:
+    blotted = {name: echo.blot_value(value) for name, value in values.items()}
+    return {name: value for name, value in blotted.items() if value != values[name]}
+
+
+def _in(*columns: str) -> Callable[[Echo, Row], Change]:
+    return lambda echo, row: _changed(echo, {name: getattr(row, name) for name in columns})
+
+
+def _in_entry(echo: Echo, row: Row) -> Change:
+    body = orjson.loads(row.body)
+    change = _changed(echo, {name: body.get(name) for name in ("text", "receipt", "native")})
+    calls = [c | _changed(echo, {"arguments": c["arguments"]}) for c in body.get("calls", ())]
+    if calls != body.get("calls", []):
+        change["calls"] = calls
+    # A provider's own form of a response is signed, so it can only be dropped.
+    return change | {"native": ""} if change and row.kind == "response" else change
+
+
+def _in_audit(echo: Echo, row: Row) -> Change:
+    detail = orjson.loads(row.detail) if is_chat_detail(row) else {}
+    return _changed(echo, {key: detail[key] for key in detail.keys() - PLAIN_DETAIL})
+
+
+def _approval(tx: Tx, services: Services, row: Row, change: Change) -> None:
+    """Nobody may be asked to approve one call and have another made."""
+    tx.run(update(approvals).where(approvals.c.id == row.id).values(change))
+    if row.state == "pending":
+        for run in find_runs(tx, _r.id == row.run_id, UNFINISHED):
+            endings.fail(tx, services, run, _WITHDRAWN)
+
+
+def _entry(tx: Tx, services: Services, row: Row, change: Change) -> None:
+    journal.rewrite(tx, row.id, orjson.loads(row.body) | change)
+
+
+def _run(tx: Tx, services: Services, row: Row, change: Change) -> None:
+    tx.run(update(runs).where(_r.id == row.id).values(change))
+
+
+def _summary(tx: Tx, services: Services, row: Row, change: Change) -> None:
+    tx.run(update(run_summaries).where(run_summaries.c.run_id == row.run_id).values(change))
+
+
+def _reply(tx: Tx, services: Services, row: Row, change: Change) -> None:
+    tx.run(update(messages).where(_m.id == row.id).values(change))
+    after_edit(tx, services, row)
+
+
+def _unsent(tx: Tx, services: Services, row: Row, change: Change) -> None:
+    tx.run(update(outbox).where(outbox.c.key == row.key).values(body=None, error=None))
+
+
+def _audit(tx: Tx, services: Services, row: Row, change: Change) -> None:
+    restate(tx, [(row, orjson.loads(row.detail) | change)])
