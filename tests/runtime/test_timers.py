@@ -2,7 +2,7 @@ import time
 
 from tagmate.runtime.plugins import Kind
 from tagmate.runtime.timers import ring_due, start_run
-from tagmate.store.timers import Timer, set_timer
+from tagmate.store.timers import Timer, set_timer, timers_until
 
 
 def bell(registry):
@@ -49,3 +49,17 @@ async def test_a_job_that_fails_is_undone_and_put_off_while_the_others_ring(team
     assert team.rows("SELECT key FROM timers WHERE job = 'bell' AND at > ?", at) == [
         {"key": "cracked"}
     ]
+
+
+async def test_a_look_does_not_go_through_the_timers_that_are_not_due(team):
+    def steps_of_a_look(tx):
+        for key in range(500):
+            set_timer(tx, Timer("bell", 1, str(key), time.time() + 3600))
+        steps, sqlite = [], tx.connection.connection.driver_connection
+        sqlite.set_progress_handler(lambda: steps.append(1), 1)
+        assert not timers_until(tx, time.time(), ["bell", "gong"], ["slack", "local"])
+        sqlite.set_progress_handler(None, 1)
+        return len(steps)
+
+    await (await team.start()).say("hello")
+    assert await team.app.services.db.write(steps_of_a_look) < 100

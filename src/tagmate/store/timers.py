@@ -28,7 +28,8 @@ _NEXT = (
     .join(channels)
     .where(
         _c.at <= bindparam("until"),
-        _c.job.in_(bindparam("jobs", expanding=True)),
+        # As an expression, or each look would go by the key's index through all of a job's timers.
+        _c.job.concat("").in_(bindparam("jobs", expanding=True)),
         channels.c.platform.in_(bindparam("platforms", expanding=True)),
     )
     .order_by(_c.at)
