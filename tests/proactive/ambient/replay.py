@@ -10,6 +10,7 @@ from tagmate.importers import slack
 from tagmate.importers.archive import Archive
 from tagmate.importers.report import Report
 from tagmate.store.messages import Line
+from tests.fakes.model import text_of
 from tests.proactive.ambient.clock import DAY, HOUR
 from tests.proactive.ambient.threads import START
 from tests.proactive.ambient.world import simulated
@@ -43,13 +44,13 @@ def exported(path, per_hour):
     return lines
 
 
-async def calls_for_ten_messages(home, lines):
+async def calls_for_ten_messages(home, lines, curate=False):
     """With a model that never speaks: no post limit ever spares it a call."""
     lines = [line for line in lines if line.author_role >= Role.MEMBER]
     quiet = json.dumps({"choices": [{"n": n, "action": "quiet"} for n in range(1, 11)]})
     async with simulated(home, START) as world:
-        world.model.respond = lambda _: quiet
-        world.set_up("busy")
+        world.model.respond = lambda body: quiet if '"choices"' in text_of(body) else "{}"
+        world.set_up("busy", curate=curate)
         keys = {}
         for line in lines:
             await world.go_to(line.at)

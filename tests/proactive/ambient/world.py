@@ -18,7 +18,7 @@ from tagmate.config.settings import load_settings
 from tagmate.core.chat import Channel, Message, Person, Place, Role
 from tagmate.platforms.local.platform import Local
 from tagmate.runtime.timers import ring_due
-from tests.fakes.model import FakeModel, text_of
+from tests.fakes.model import FakeModel, Reply, text_of
 from tests.proactive.ambient.clock import next_timer, settle
 
 
@@ -50,6 +50,8 @@ class Chat(Local):
 
 def eager(body):
     """The worst case for the limits: it speaks up about everything that it is shown."""
+    if "tools" in body:  # Someone followed up on a reply, so this is not unprompted.
+        return Reply(calls=[("stay_silent", {})])
     prompt = text_of(body)
     action = "nudge" if "\nnudge:" in prompt else "reply"
     shown = re.findall(r"^(\d+)\. \[.*?>: (.*)", prompt, re.MULTILINE)
@@ -98,10 +100,12 @@ class World:
         self.kills += 1
         await self.start()
 
-    def set_up(self, channel, table='mode = "on"'):
+    def set_up(self, channel, table='mode = "on"', curate=False):
+        """Memory's curation reads chat whether or not ambient mode is on, so it is left out."""
         folder = self.settings.channels_dir / f"sim-{channel}"
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "tools.toml").write_text(f"[ambient]\n{table}\n")
+        memory = f"[memory]\ncurate = {json.dumps(curate)}\n"
+        (folder / "tools.toml").write_text(f"{memory}[ambient]\n{table}\n")
 
     async def say(self, channel, who, text, thread=None):
         """Returns the message's id."""

@@ -19,7 +19,10 @@ _AHEAD = {
         "今日|本日|今天|오늘",
     ),
     1: Phrases(
-        "tomorrow|tmrw?|(?<!guten )morgen|(?<!esta )mañana|demain|amanhã|domani|jutro|завтра|i ?morgon",
+        """
+        tomorrow|tmrw?|(?<!guten )morgen|(?<!esta )mañana|demain|amanhã|domani|jutro|завтра
+        i ?morgon
+        """,
         "明日|明天|내일",
     ),
 }
@@ -75,6 +78,15 @@ def deadline(text: str, said: datetime) -> datetime | None:
     if not days and hour is not None and today > said:
         return today
     return min(days, default=None)
+
+
+def undated(text: str) -> str:
+    """Without its days and times, which change when something is put off."""
+    for words in (*_AHEAD.values(), *_WEEKDAYS, _THIS_WEEK, _NEXT_WEEK, _MONTH_END):
+        text = words.removed(text)
+    for pattern in (*_DATES, rf"\b\d\d?(?:[:.]\d\d)? ?[ap]m\b|\b\d\d?(?::\d\d|{_NTH})\b"):
+        text = re.sub(pattern, " ", text)
+    return text
 
 
 def _hour(text: str) -> int | None:

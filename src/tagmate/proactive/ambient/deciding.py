@@ -91,7 +91,7 @@ def _apply(tx: Tx, ctx: Context, reading: Reading, answer: dict[int, Choice] | N
         speaker.review(reviewed, answer is not None)
     for item in taken.values():
         screening.unwatch(tx, item)
-    if lines:
+    if reading.candidates:  # None is left for a run that had got this far before a crash.
         tx.run(insert(sources), [{"message_id": x.id, "run_id": ctx.run.id} for x in lines])
 
 

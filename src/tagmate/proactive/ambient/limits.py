@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from sqlalchemy import bindparam, func, select
 
@@ -16,6 +17,7 @@ from tagmate.store.runs import Run
 from tagmate.store.schema import runs, usage
 
 _JUDGED_POSTS, _JUDGED_FOR, _IGNORED_AFTER = 10, 14 * DAY, 4 * 3600
+_LONGEST_REST = 2700
 _STRIKES = 3  # One 👎, or this many ignored posts, halves the limits.
 
 _u = usage.c
@@ -65,6 +67,15 @@ def held_because(tx: Tx, policy: Policy, spoken: Sequence[Row]) -> str | None:
     if now.last_hour >= now.per_hour:
         return f"The limit of {now.per_hour} an hour is reached."
     return None
+
+
+def rests_until(tx: Tx, channel_id: int, policy: Policy) -> float:
+    """Fresh messages are put to the model in batches, and less often where it finds nothing."""
+    if not (looks := record.looks(tx, channel_id, time.time() - 4 * _LONGEST_REST)):
+        return 0
+    in_vain = len(list(takewhile(lambda look: not look.spoke, looks)))
+    rest = policy.wait_minutes * 60 * 2 ** max(0, in_vain - 1)
+    return float(looks[0].at + min(rest, _LONGEST_REST))
 
 
 def share(config: ChannelConfig, policy: Policy) -> int:

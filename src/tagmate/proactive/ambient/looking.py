@@ -81,16 +81,18 @@ def job(tx: Tx, services: Services, timer: Timer) -> None:
 
 def _listen(tx: Tx, services: Services, channel_id: int, policy: Policy, now: float) -> None:
     where = {"channel": channel_id, "which": AMBIENT}
-    due, pause = tx.all(_DUE, where | {"now": now}), 1.0
-    if due:
+    pause = 1
+    if due := tx.all(_DUE, where | {"now": now}):
         last = tx.one(_LAST_SAID, where)
         if last and now < last.at + SETTLE and now < due[0].due + _LONGEST_BURST:
             return look_at(tx, AMBIENT, channel_id, min(last.at, now) + SETTLE)
+        if now < (rested := limits.rests_until(tx, channel_id, policy)):
+            return look_at(tx, AMBIENT, channel_id, rested)
         spoken = record.spoken(tx, channel_id, policy.dry)
         held = limits.held_because(tx, policy, spoken)
         if chosen := _screen(tx, due, policy, spoken, held):
             _ask_about(tx, services, channel_id, AMBIENT, chosen)
-            pause = policy.wait_minutes * 60
+            pause = SETTLE
         record.prune(tx, channel_id)
     if (soonest := tx.one(_NEXT_DUE, where)[0]) is not None:
         look_at(tx, AMBIENT, channel_id, max(soonest, now + pause))
@@ -161,12 +163,13 @@ def after_run(tx: Tx, services: Services, run: Run) -> None:
         outcome = {"reason": f"The task failed. {run.result}"} if run.state == "failed" else {}
         tx.run(update(decisions).where(*mine).values(post=run.reply_key, **outcome))
     elif run.kind in (AMBIENT, HEARTBEAT):
-        if left := tx.all(TAKEN, {"channel": run.channel_id, "run": run.id}):
-            _give_back(tx, services, run, left)
+        _give_back(tx, services, run)
 
 
-def _give_back(tx: Tx, services: Services, run: Run, left: Sequence[Row]) -> None:
+def _give_back(tx: Tx, services: Services, run: Run) -> None:
     """Whatever a run took and did not settle is looked at again."""
+    if not (left := tx.all(TAKEN, {"channel": run.channel_id, "run": run.id})):
+        return
     mine = _w.channel_id == run.channel_id, _w.run_id == run.id
     tx.run(update(watched).where(*mine).values(run_id=None))
     try:

@@ -46,7 +46,8 @@ ASKING = Phrases(
     can'?t (?:figure|work) out|can'?t find|need (?:a hand|help|some help|someone|a second|a review)
     let me know (?:if|whether|what|when|which) (?!you have|you need|there|anything)\w+|ptal
     (?:please|pls) (?:review|approve|advise|confirm|check|help|take a look)
-    {_OPENING}(?:mind \w+ing|thoughts on|any \w+s (?:to|on|for|about)|help(?! yourself)|unsure|unclear)
+    {_OPENING}(?:mind \w+ing|thoughts on|any \w+s (?:to|on|for|about))
+    {_OPENING}(?:help(?! yourself)|unsure|unclear)
     trying to (?:find|figure|work out|understand|track|get hold)|no luck|could (?:use|do with)
     (?:would|'?d) (?:really )?(?:appreciate|love|be grateful)|appreciated|welcomed?$|pair of eyes
     (?:no idea|don'?t know|don'?t understand) (?:who|what|where|when|why|how|which|if|whether)
@@ -142,7 +143,8 @@ STALLED = Phrases(
 TROUBLE = Phrases(
     r"""
     (?:is|are|'s|went|seems?|looks?) (?:still )?(?:down(?! \d| to| for)|broken|failing|unreachable)
-    fail(?:ed|s|ing)|crash(?:ed|es|ing)|timing out|throw(?:s|ing)|[45]0[0-4]s?|errors?|erroring|data loss
+    fail(?:ed|s|ing)|crash(?:ed|es|ing)|timing out|throw(?:s|ing)|[45]0[0-4]s?
+    errors?|erroring|data loss
     (?:not|n'?t|stopped|never) (?:work|load|arriv|match|respond|sync|send)\w*|double.?charg\w+
     (?:did|does|wo|is|has)n'?t (?:run|start|open|connect|build|show|save|finish|go)\w*|broke
     blank|missing|wrong|hangs|hanging|frozen|timeouts?|outage|bug|complain\w+|corrupt\w*|denied

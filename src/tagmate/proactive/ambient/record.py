@@ -4,10 +4,10 @@ import time
 from collections.abc import Sequence
 
 import orjson
-from sqlalchemy import bindparam, delete, insert, select
+from sqlalchemy import bindparam, case, delete, func, insert, select
 
 from tagmate.core.chat import Role
-from tagmate.proactive.ambient.tables import decisions, reactions, sources
+from tagmate.proactive.ambient.tables import AMBIENT, decisions, reactions, sources
 from tagmate.store.database import Row, Tx
 from tagmate.store.schema import messages, outbox
 
@@ -30,11 +30,8 @@ _DETAILED = select(
     decisions.outerjoin(messages, _m.id == _d.message_id).outerjoin(outbox, outbox.c.key == _d.post)
 )
 _NEWEST = _DETAILED.where(_MINE).order_by(_d.at.desc(), _d.id.desc())
-_SPOKEN = _NEWEST.where(
-    _d.at > bindparam("since"),
-    _d.action.in_(("react", "reply", "task", "nudge")),
-    _d.dry == bindparam("dry"),
-)
+_SPEAKS = _d.action.in_(("react", "reply", "task", "nudge"))
+_SPOKEN = _NEWEST.where(_d.at > bindparam("since"), _SPEAKS, _d.dry == bindparam("dry"))
 _ANSWERED = (
     select(_m.id)
     .where(
@@ -47,6 +44,12 @@ _ANSWERED = (
 )
 _LAST_REASON = select(_d.reason).where(_d.message_id == bindparam("message")).order_by(_d.id.desc())
 _OLD = select(_d.id, _d.run_id).where(_MINE, _d.at < bindparam("before")).limit(500)
+_LOOKS = (
+    select(func.max(_d.at).label("at"), func.sum(case((_SPEAKS, 1), else_=0)).label("spoke"))
+    .where(_MINE, _d.at > bindparam("since"), _d.stage == AMBIENT, _d.run_id.is_not(None))
+    .group_by(_d.run_id)
+    .order_by(_d.run_id.desc())
+)
 _ADD = insert(decisions)
 
 
@@ -72,6 +75,11 @@ def latest(tx: Tx, channel_id: int, limit: int, thread: str | None) -> Sequence[
 def spoken(tx: Tx, channel_id: int, dry: bool) -> Sequence[Row]:
     """What it did unprompted of late, newest first. A dry run keeps a count of its own."""
     return tx.all(_SPOKEN, {"channel": channel_id, "since": time.time() - _REMEMBERED, "dry": dry})
+
+
+def looks(tx: Tx, channel_id: int, since: float) -> Sequence[Row]:
+    """When the model was asked about fresh messages, and whether it `spoke`. Newest first."""
+    return tx.all(_LOOKS, {"channel": channel_id, "since": since})
 
 
 def posted(decision: Row) -> list[str]:

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, delete, select
 
 from tagmate.proactive.ambient import record
 from tagmate.proactive.ambient.record import DAY
-from tagmate.proactive.ambient.signs import closed_by, is_about, topic
+from tagmate.proactive.ambient.signs import closed_by, is_about, says_the_same, topic
 from tagmate.proactive.ambient.tables import ACTIVITY, AMBIENT, HEARTBEAT, watched
 from tagmate.store.channels import find_conversation
 from tagmate.store.database import Row, Tx
@@ -96,7 +96,4 @@ def _is_same(candidate: Candidate, act: Row) -> bool:
         return False
     if line.thread and act.thread == line.thread:
         return True
-    if act.at < time.time() - _SAME_NEWS_FOR:
-        return False
-    ours, theirs = topic(line.text), topic(act.said or "")
-    return len(ours & theirs) > 0.5 * len(ours | theirs)
+    return act.at > time.time() - _SAME_NEWS_FOR and says_the_same(line.text, act.said or "")

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from tagmate.core.chat import MENTION, Role
 from tagmate.proactive.ambient import phrases
-from tagmate.proactive.ambient.deadlines import deadline
+from tagmate.proactive.ambient.deadlines import deadline, undated
 from tagmate.recall.terms import terms
 from tagmate.store.messages import Line
 
@@ -145,6 +145,17 @@ def _reports_done(words: str) -> bool:
 
 def topic(text: str) -> set[str]:
     return set(terms(own_words(text)))
+
+
+def says_the_same(text: str, other: str) -> bool:
+    """Mostly the same words, and not about another ticket, order or link."""
+    ours, theirs = (set(terms(undated(own_words(said)))) for said in (text, other))
+    one, two = _identifiers(text), _identifiers(other)
+    return len(ours & theirs) > 0.5 * len(ours | theirs) and (one <= two or two <= one)
+
+
+def _identifiers(text: str) -> set[str]:
+    return set(re.findall(r"https?://\S+|\d+", undated(MENTION.sub("", text[:_READ]).lower())))
 
 
 def named(text: str) -> dict[str, str]:
