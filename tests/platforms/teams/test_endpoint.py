@@ -5,6 +5,7 @@ import time
 import aiohttp
 import jwt
 import pytest
+import time_machine
 
 from tagmate.platforms.teams import auth
 from tagmate.platforms.teams.settings import Settings, parse_url
@@ -38,6 +39,12 @@ async def test_only_a_current_token_from_teams_for_this_bot_counts(teams, bot, h
     for token in (teams.token(exp=time.time() - 200), teams.token(aud=f"api://botid-{APP}")):
         assert await teams.post(hello, token) == 200
     assert len(bot.events) == 2
+
+
+async def test_a_token_that_once_passed_still_runs_out(teams, bot, hello):
+    assert await teams.post(hello) == await teams.post(hello) == 200
+    with time_machine.travel(time.time() + 4000):
+        assert await teams.post(hello) == 401
 
 
 async def test_tenant_and_service_url_must_match(teams, bot, hello):

@@ -1,6 +1,7 @@
 """Proof that an activity comes from Teams, for this bot, in this organisation."""
 
 import asyncio
+import hmac
 import time
 from contextlib import suppress
 
@@ -65,6 +66,7 @@ class Verifier:
         self._settings, self.keys = api.settings, Keys(api)
         app = api.settings.app_id
         self._audiences = [app, f"api://{app}", f"api://botid-{app}"]
+        self._last: tuple[str, str, jwt.PyJWK, Json] | None = None  # Token, key id, key, claims.
 
     async def caller(self, request: Request) -> Json:
         """The claims of the request's token."""
@@ -74,9 +76,21 @@ class Verifier:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise Unverified("it has no token")
+        return await self._as_before(token) or await self._verify(token)
+
+    async def _as_before(self, token: str) -> Json | None:
+        """A token is good for many activities, and verifying it costs more than translating one."""
+        if self._last and hmac.compare_digest(token.encode(), self._last[0].encode()):
+            _, key_id, key, claims = self._last
+            if time.time() < float(claims["exp"]) and await self.keys.get(key_id) is key:
+                return claims
+        return None
+
+    async def _verify(self, token: str) -> Json:
         try:
-            key = await self.keys.get(string(jwt.get_unverified_header(token).get("kid")))
-            return jwt.decode(
+            key_id = string(jwt.get_unverified_header(token).get("kid"))
+            key = await self.keys.get(key_id)
+            claims = jwt.decode(
                 token,
                 key,
                 algorithms=["RS256"],
@@ -87,6 +101,8 @@ class Verifier:
             )
         except jwt.PyJWTError as error:
             raise Unverified(f"its token is not valid ({type(error).__name__})") from None
+        self._last = token, key_id, key, claims
+        return claims
 
     def activity(self, claims: Json, activity: Json) -> None:
         service_url = string(activity.get("serviceUrl"))
