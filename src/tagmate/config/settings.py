@@ -63,6 +63,7 @@ class Settings(BaseModel):
     tagmate_catch_up_hours: Span = 24
     tagmate_backfill_days: float = Field(90, ge=0, allow_inf_nan=False)
     tagmate_drain_seconds: Span = 25
+    tagmate_run_summaries: bool = True
     tagmate_public_host: str = "127.0.0.1"
     tagmate_public_port: int = Field(8470, ge=0, le=65535)
 

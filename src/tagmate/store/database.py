@@ -119,6 +119,24 @@ class Tx:
         self.after.append((callback, args))
 
 
+@contextmanager
+def reading(where: Path | str) -> Iterator[Tx]:
+    """One snapshot, for a command that only reads and so needs no threads."""
+    engine = connect(where)
+    try:
+        if isinstance(where, Path):
+            with engine.connect() as connection:
+                connection.exec_driver_sql("BEGIN")
+                yield Tx(connection)
+        else:
+            with postgres().Transactions(engine, threading.Event()).open(reading=True) as opened:
+                yield Tx(opened)
+    except DatabaseError as error:
+        raise StoreError(f"The database could not be read: {reason(error)}.") from error
+    finally:
+        engine.dispose()
+
+
 @dataclass(slots=True)
 class _Job:
     work: Callable[[Tx], Any]
