@@ -13,6 +13,7 @@ from tests.harness import Team
 from tests.servers import Postgres, missing
 
 _FOREIGN = ("ANTHROPIC_", "OPENAI_", "AZURE_", "GEMINI_", "GOOGLE_", "GROQ_", "OLLAMA_", "SLACK_")
+_FOREIGN += ("DISCORD_", "TELEGRAM_", "TEAMS_")
 
 
 def pytest_configure():
@@ -20,6 +21,14 @@ def pytest_configure():
         colors=False, exception_formatter=structlog.dev.plain_traceback
     )
     structlog.configure(processors=[structlog.processors.add_log_level, plain])
+
+
+@pytest.fixture(autouse=True)
+def same_logging():
+    """A CLI command that runs in this process sets up logging for all of it."""
+    before = structlog.get_config()
+    yield
+    structlog.configure(**before)
 
 
 @pytest.fixture(autouse=True)

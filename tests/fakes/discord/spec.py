@@ -15,7 +15,7 @@ def _document():
 
 @cache
 def _validator(route):
-    """For a whole request, as {"path": …, "query": …, "body": …}. None if there is no such route."""
+    """For {"path": …, "query": …, "body": …}. None if there is no such route."""
     from jsonschema import Draft202012Validator
 
     method, path = route.split()

@@ -1,8 +1,14 @@
+import asyncio
+import contextlib
+
 import pytest
 
+from tagmate.core.chat import Message
 from tagmate.platforms.discord import gateway, history
+from tagmate.platforms.discord.adapter import Discord
 from tagmate.testing.model import Model
 from tagmate.testing.rig import Rig
+from tests.fakes.discord import BOT, OWNER
 from tests.fakes.discord.driver import DiscordDriver
 
 
@@ -40,3 +46,69 @@ async def rig(driver, tmp_path):
 async def general(rig, discord):
     """A channel of a paired server."""
     return discord.rooms[await rig.chat()]
+
+
+class Wire:
+    """The adapter alone, with an inbox that keeps a list."""
+
+    def __init__(self, discord):
+        self.discord, self.adapter = discord, Discord(*discord.env.values())
+        self.events, self.strangers, self.connections, self.gaps = [], set(), 0, 0
+        self.listening = None
+
+    async def receive(self, event):
+        self.events.append(event)
+
+    def connected(self):
+        self.connections += 1
+
+    def disconnected(self):
+        pass
+
+    def missed(self):
+        self.gaps += 1
+
+    async def welcomes(self, channel):
+        return self.adapter.unit(channel).id not in self.strangers
+
+    def listen(self):
+        self.listening = asyncio.create_task(self.adapter.listen(self))
+
+    async def until(self, condition):
+        async with asyncio.timeout(30):
+            while not (result := condition()):
+                await asyncio.sleep(0.005)
+        return result
+
+    async def heard(self):
+        """The events since the last call. A last message shows that all of them are in."""
+        id = await self.discord.say(self.sentinel, OWNER, f"<@{BOT}>")
+        await self.until(lambda: any(isinstance(e, Message) and e.id == id for e in self.events))
+        events, self.events = self.events[:-1], []
+        return events
+
+    async def close(self):
+        if self.listening:
+            self.listening.cancel()
+            await asyncio.wait([self.listening])
+        await self.adapter.close()
+
+
+@pytest.fixture
+async def idle(discord):
+    """Not yet listening. Its server has the channel `general`."""
+    async with contextlib.AsyncExitStack() as stack:
+        wire = Wire(discord)
+        stack.push_async_callback(wire.close)
+        wire.server = await discord.add_server("Acme")
+        wire.general = await discord.add_room(wire.server, "general")
+        wire.sentinel = await discord.add_room(wire.server, "sentinel")
+        yield wire
+
+
+@pytest.fixture
+async def wire(idle):
+    idle.listen()
+    await idle.until(lambda: idle.connections)
+    await idle.heard()
+    return idle

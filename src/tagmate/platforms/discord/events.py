@@ -15,9 +15,9 @@ from tagmate.platforms.buttons import ButtonCodes
 from tagmate.platforms.discord import reading
 from tagmate.platforms.discord.api import Api
 from tagmate.platforms.discord.directory import Directory
-from tagmate.platforms.discord.rendering import unmarked
 from tagmate.platforms.discord.servers import THREADS, Room
 from tagmate.platforms.emoji import emoji_name
+from tagmate.platforms.marks import unmarked
 from tagmate.platforms.shapes import Json, array, first, record, records, string
 
 _REPLY = 19
@@ -69,7 +69,7 @@ class Translator:
         words = reading.own_words(raw, server, me)
         lines = [
             room.name if id_ == room.id else "",  # A forum's post has a title.
-            unmarked(words) if author.role is Role.SELF else words,
+            unmarked(words).rstrip() if author.role is Role.SELF else words,
             *reading.extras(raw, by_bot=author.role <= Role.BOT),
         ]
         files = reading.files_of(raw)

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import orjson
 
@@ -22,9 +23,17 @@ T = TypeVar("T")
 
 PAGE = 100
 AT_ONCE = 8
+BATCH_PAUSE = 0.3  # A long catch-up leaves a good part of the overall rate to answers.
 REREAD = 20  # Tracked threads that are checked for edits and deletions even with no new reply.
 MOST_THREAD = 2000
 BACKLOG_PAUSE = 0.5
+
+
+class _Gap(NamedTuple):
+    server: str
+    room: str
+    since: float
+    active_at: float = math.inf
 
 
 async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
@@ -47,22 +56,24 @@ class History:
     async def catch_up(
         self, since: float, threads: Sequence[Place], welcomes: Callable[[Channel], Awaitable[bool]]
     ) -> AsyncIterator[Event]:
-        outages, rooms = dict(self._directory.outages), []
+        outages = dict(self._directory.outages)
         failure: BaseException | None = None
+        # Discord gives a bot no list of its direct chats.
+        direct = (place.channel for place in threads if place.channel.kind == "dm")
+        gaps = [_Gap("", channel.id, since) for channel in direct if await welcomes(channel)]
         for server_id in sorted(self._directory.joined):
             if await welcomes(Channel("discord", server_id, "")):
                 # The margin covers an outage that Discord reported late.
-                start = min(since, outages.get(server_id, float("inf")) - 60)
+                start = min(since, outages.get(server_id, math.inf) - 60)
                 try:
-                    found = await _patiently(partial(self._rooms, server_id, start, threads))
-                    rooms += [(server_id, room_id, start) for room_id in found]
+                    gaps += await _patiently(partial(self._gaps, server_id, start, threads))
                 except PlatformError as error:
                     failure = error
-        # Discord gives a bot no list of its direct chats.
-        direct = (place.channel for place in threads if place.channel.kind == "dm")
-        rooms += [("", channel.id, since) for channel in direct if await welcomes(channel)]
-        for n in range(0, len(rooms), AT_ONCE):
-            jobs = (_patiently(partial(self._missed, *room)) for room in rooms[n : n + AT_ONCE])
+        # Channels come first, so that a thread's first message is heard before its replies.
+        gaps.sort(key=lambda gap: -gap.active_at)
+        for n in range(0, len(gaps), AT_ONCE):
+            await asyncio.sleep(BATCH_PAUSE if n else 0)
+            jobs = (_patiently(partial(self._missed, *gap[:3])) for gap in gaps[n : n + AT_ONCE])
             for events in await asyncio.gather(*jobs, return_exceptions=True):
                 if isinstance(events, BaseException):
                     failure = events
@@ -74,14 +85,14 @@ class History:
         for server_id in outages:
             self._directory.outages.pop(server_id, None)
 
-    async def _rooms(self, server_id: str, since: float, threads: Sequence[Place]) -> list[str]:
-        """Channels come first, so that a thread's first message is heard before its replies."""
+    async def _gaps(self, server_id: str, since: float, threads: Sequence[Place]) -> list[_Gap]:
         server = await self._directory.server(server_id)
         last = {server.add(t).id: _last_active(t) for t in await self.active_threads(server_id)}
-        channels = [id_ for id_ in server.visible() if server.rooms[id_].type not in FORUMS]
         tracked = [place.thread for place in threads if place.channel.workspace == server_id]
-        lively = [id_ for id_, at in last.items() if at > since]
-        return list(dict.fromkeys([*channels, *lively, *tracked[:REREAD]]))
+        rooms = dict.fromkeys(filter(None, tracked[:REREAD]), since)
+        rooms |= {id_: at for id_, at in last.items() if at > since}
+        rooms |= {id_: math.inf for id_ in server.visible() if server.rooms[id_].type not in FORUMS}
+        return [_Gap(server_id, id_, since, at) for id_, at in rooms.items()]
 
     async def _missed(self, server_id: str, room_id: str, since: float) -> list[Event]:
         try:
@@ -96,7 +107,7 @@ class History:
         asked, me = self._api.clock(), (await self._api.identity()).id
         found = page = await self._page(room_id)
         while len(page) == PAGE and time_of(page[0]["id"]) > since:
-            page = await _patiently(partial(self._page, room_id, before=page[0]["id"]))
+            page = await self._page(room_id, before=page[0]["id"])
             found = page + found
         if not found:  # So it also looks when a permission is missing, and that deletes nothing.
             return []
@@ -115,12 +126,14 @@ class History:
         return records(listed.get("threads"))
 
     async def _page(self, room_id: str, **where: str) -> list[Json]:
-        """Oldest first. Empty if the room is gone or closed to the bot."""
-        query = {name: id_ for name, id_ in where.items() if id_}
+        """Oldest first. Empty if the room is gone or closed to the bot.
+
+        It waits out a limit, since a reader that began again would meet it at the same page.
+        """
+        query = {"limit": str(PAGE)} | {name: id_ for name, id_ in where.items() if id_}
+        read = partial(self._api.call, "GET /channels/{}/messages", room_id, query=query)
         try:
-            page = await self._api.call(
-                "GET /channels/{}/messages", room_id, query={"limit": PAGE, **query}
-            )
+            page = await _patiently(read)
         except Refused as error:
             if error.status not in (403, 404):
                 raise
@@ -139,7 +152,7 @@ class History:
         channel, room_id = place.channel, place.thread or place.channel.id
         found = page = await self._page(room_id)
         while place.thread and len(page) == PAGE and len(found) < MOST_THREAD:
-            page = await _patiently(partial(self._page, room_id, before=page[0]["id"]))
+            page = await self._page(room_id, before=page[0]["id"])
             found = page + found
         messages = await self._translated(channel, room_id, found)
         parent = await self._directory.room(channel.workspace, channel.id)

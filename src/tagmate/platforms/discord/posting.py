@@ -11,6 +11,7 @@ from tagmate.platforms.discord.directory import Directory
 from tagmate.platforms.discord.events import author_of
 from tagmate.platforms.discord.history import History
 from tagmate.platforms.discord.servers import FORUMS, THREADED, May, Room
+from tagmate.platforms.marks import mark
 from tagmate.platforms.recent import Recent
 from tagmate.platforms.shapes import Json, first, record
 
@@ -66,10 +67,10 @@ class Poster:
         raise MessageGone("That Discord message is gone.")
 
     async def find(self, place: Place, key: str, since: float) -> str | None:
-        me, mark = (await self._api.identity()).id, rendering.mark(key)
+        me, ending = (await self._api.identity()).id, mark(key)
         for room_id in await self._rooms(place) or await self._own_posts(place, me, since):
             async for raw in self._history.after(room_id, since):
-                if author_of(raw) == me and first(raw, "content").endswith(mark):
+                if author_of(raw) == me and first(raw, "content").endswith(ending):
                     return self._note(raw, room_id)
         return None
 

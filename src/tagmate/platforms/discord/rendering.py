@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tagmate.core.platform import Post
 from tagmate.platforms.buttons import ButtonCodes
+from tagmate.platforms.marks import mark
 from tagmate.platforms.shapes import Json
 
 MOST_CONTENT = 2000
@@ -13,8 +14,6 @@ TEXT = 1800  # The rest is for the steps, the footer and the mark.
 MOST_STEPS = 8
 NO_PREVIEWS = 4  # A preview would have Discord fetch an address that a model wrote.
 
-_INVISIBLE = "\u2061\u2062\u2063\u2064"
-_MARK = re.compile(rf"\s?[{_INVISIBLE}]{{16}}\Z")
 _SIGNS = {"running": "⏳", "done": "✓", "failed": "✗"}
 _STYLES = {"primary": 1, "plain": 2, "danger": 4}
 _FENCE = re.compile(r"([ \t>]*(?:(?:[-*+]|[0-9]{1,9}[.)]) +)?)(`{3,}(?=[^`]*$)|~{3,})(.*)")
@@ -29,17 +28,8 @@ _REWRITES = (
 
 
 def nonce(key: str) -> str:
+    """Discord forgets it within minutes, so a message is marked as well."""
     return hashlib.sha256(key.encode()).hexdigest()[:25]
-
-
-def mark(key: str) -> str:
-    """Invisible. Discord forgets a nonce within minutes, and keeps nothing else for its sender."""
-    bits = int(nonce(key)[:8], 16)
-    return "".join(_INVISIBLE[bits >> shift & 3] for shift in range(0, 32, 2))
-
-
-def unmarked(content: str) -> str:
-    return _MARK.sub("", content)
 
 
 def body(post: Post, key: str, codes: ButtonCodes) -> Json:
