@@ -65,12 +65,13 @@ _DATES = (
     r"(?<![\w/])(?P<month>\d\d?)/(?P<day>\d\d?)(?:/(?P<year>20\d\d))?(?![\w/])",
 )
 _COUNTS = {"a": 1, "an": 1, "one": 1, "two": 2, "a couple of": 2, "three": 3, "a few": 3}
+_COUNT = "|".join((r"\d{1,3}", *_COUNTS))
 _HOURS = {"hour": 1, "day": 24, "week": 168}
 
 
 def deadline(text: str, said: datetime) -> datetime | None:
     """`text` is in lower case, and `said` in its author's zone."""
-    if span := re.search(rf"\b(?:with)?in (\d{{1,3}}|{'|'.join(_COUNTS)}) (hour|day|week)", text):
+    if span := re.search(rf"\b(?:within|in|give me) ({_COUNT}) (hour|day|week)", text):
         return said + timedelta(hours=(_COUNTS.get(span[1]) or int(span[1])) * _HOURS[span[2]])
     hour = _hour(text)
     today = said.replace(hour=_CLOSE if hour is None else hour, minute=0, second=0, microsecond=0)

@@ -30,10 +30,11 @@ _TOO_LATE = {AMBIENT: 3600, HEARTBEAT: 4 * DAY, ACTIVITY: 7 * DAY}
 _w, _m = watched.c, messages.c
 _HERE = (_w.channel_id == bindparam("channel")) & (_w.stage == bindparam("which"))
 _FREE = _HERE & _w.run_id.is_(None)
+# What has a date can't wait, and the vaguest signs can.
 _DUE = (
     select(watched)
     .where(_FREE, _w.due <= bindparam("now"))
-    .order_by(_w.deadline.is_(None), _w.due, _w.message_id)  # What has a date can't wait.
+    .order_by(_w.deadline.is_(None), _w.matter == "loose end", _w.due, _w.message_id)
     .limit(_SCREENED)
 )
 _NEXT_DUE = select(func.min(_w.due)).where(_FREE)

@@ -35,7 +35,7 @@ _OPENING = r"(?:^|(?<=[,:;-] ))(?:(?:hey|hi|so|and|but|also|ok|btw|pls|please) )
 ASKING = Phrases(
     rf"""
     {_OPENING}(?:who|what|where|when|why|how|which)(?:'?s| (?:{_AUXILIARY}))
-    {_OPENING}(?:who \w+s|how (?:many|much|long|often|come)|what time)
+    {_OPENING}(?:who \w+s|how (?:many|much|long|often|come)|what time|which (?:of|one)|whose)
     {_OPENING}(?:{_AUXILIARY}) (?:i|we|you|u|there|it|this|that|they|some(?:one|body))
     {_OPENING}(?:is|are|does|did|has) (?:the|our|my)
     (?:{_AUXILIARY}|if) any(?:one|body)|(?:can|could|would) some(?:one|body)
@@ -140,6 +140,19 @@ STALLED = Phrases(
     """,
     "待ち|止まって|卡住|还在等|대기 중",
 )
+# Turns of phrase are endless, but a language has few words for not, still, must and soon.
+UNSETTLED = Phrases(
+    r"""
+    no|not|\w+n't|cannot|never|nobody|nothing|none|zero|without|still|yet|again|keeps?|unless|until
+    pending|needs?|needed|must|should|ha(?:ve|s) to|supposed to|ha(?:ve|s) been \w+ing|whether
+    some(?:one|body)|any(?:one|body)|please|pls|urgent\w*|asap|soon|later|shortly|before|left|next
+    if you|(?:give|on|with|to) me|i can|happy to|^(?:taking|looking|picking|checking|working on)
+    nicht|kein\w*|noch|muss|müssen|bitte|sin|nadie|todavía|aún|sigue|hay que|necesit\w+|pas
+    toujours|faut|besoin|\w+ez-vous|não|ainda|precis\w+|non|ancora|niet|geen|nog|inte|ikke|nie
+    не|нет|ещ[её]|нужн\w|надо
+    """,
+    "ない|ません|まだ|必要|[没不还需]|않|아직|필요",
+)
 TROUBLE = Phrases(
     r"""
     (?:is|are|'s|went|seems?|looks?) (?:still )?(?:down(?! \d| to| for)|broken|failing|unreachable)
@@ -183,6 +196,7 @@ NO_ANSWER = Phrases(
     not me|let me (?:check|look|see|ask)|(?:would|might|may|should) know|have to (?:check|dig|look)
     (?:seeing|getting|have) (?:it|this|that) too|the same|can'?t (?:remember|recall|help)|oh no|ugh
     (?:need|want|wondering) (?:this|that) too|is (?:out|off|away|ooo)|keine ahnung|gute frage
+    auch interess\w+
     ich auch|ni idea|yo también|buena pregunta|bonne question|aucune idée|moi aussi|não sei|тоже
     """,
     r"^\+1|私も|同问|不知道|저도",

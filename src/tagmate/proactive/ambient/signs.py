@@ -12,7 +12,7 @@ from tagmate.proactive.ambient.deadlines import deadline, undated
 from tagmate.recall.terms import terms
 from tagmate.store.messages import Line
 
-Matter = Literal["question", "trouble", "promise", "deadline", "stalled"]
+Matter = Literal["question", "trouble", "promise", "deadline", "stalled", "loose end"]
 
 _READ = 1500  # Characters, from each end of a long message.
 _AT_ONCE = 180  # Seconds within which the next message in a channel is taken as the reply.
@@ -49,7 +49,9 @@ def signs(text: str, said: datetime) -> list[Sign]:
         found.append(Sign("question"))
     elif any(map(phrases.TROUBLE.found, sentences)) and not _reports_done(words):
         found.append(Sign("trouble"))
-    if later := _for_later(sentences, said, asks=bool(found) and found[0].matter == "question"):
+    asks = bool(found) and found[0].matter == "question"
+    later = _for_later(sentences, said, asks=asks)
+    if later and not (later.matter == "loose end" and (found or phrases.RHETORICAL.found(words))):
         found.append(later)
     return found
 
@@ -75,7 +77,10 @@ def _for_later(sentences: Sequence[str], said: datetime, *, asks: bool) -> Sign 
     # No list holds every way to set a date, so any day ahead is worth a look as it nears.
     dates = (deadline(sentence, said) for sentence in coming if not asks)
     ahead = [date for date in dates if date and date.date() > said.date()]
-    return Sign("deadline", min(ahead)) if ahead else None
+    if ahead:
+        return Sign("deadline", min(ahead))
+    weighty = (s for s in plans if len(terms(s)) > 2 and not _reports_done(s))
+    return Sign("loose end") if any(map(phrases.UNSETTLED.found, weighty)) else None
 
 
 def closed_by(
@@ -105,6 +110,8 @@ def _closes(matter: str, line: Line, other: Line, threaded: bool, *, first: bool
         return True
     if matter == "promise":  # A link that comes with the promise is background, not the result.
         return own and other.at - line.at > _AT_ONCE and ("://" in other.text or bool(other.files))
+    if matter != "question" and len(words.split()) < 3 and not own:  # "Yikes" settles nothing.
+        return False
     if matter == "stalled":
         return threaded and _answers(other, words)
     if matter == "deadline":
