@@ -69,11 +69,16 @@ def write_text(path: Path, text: str) -> None:
     """Replace the file in one step, so that no reader or crash sees half of it."""
     path = path.resolve()  # A file linked in from a git checkout stays linked.
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as draft:
-        draft.write(text.encode())
-        draft.flush()
-        os.fsync(draft.fileno())
-    Path(draft.name).replace(path)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".")
+    try:
+        with os.fdopen(handle, "wb") as draft:
+            draft.write(text.encode())
+            draft.flush()
+            os.fsync(handle)
+        Path(name).replace(path)
+    except BaseException:  # On a full disk, each try would leave part of a copy.
+        Path(name).unlink()
+        raise
 
 
 def read_env_file(path: Path) -> dict[str, str]:

@@ -27,7 +27,7 @@ from tagmate.delivery.sender import Sender
 from tagmate.delivery.split import split_measured
 from tagmate.delivery.tables import without_tables
 from tagmate.store.channels import change_conversation, open_conversation
-from tagmate.store.database import Database, Tx
+from tagmate.store.database import Database, StoreError, Tx
 from tagmate.store.journal import is_erased
 from tagmate.store.messages import add_message, erase_message, find_message, rewrite_message
 
@@ -147,13 +147,14 @@ class Outbox:
                 desk.news.clear()
                 if parcel := desk.parcel:
                     desk.parcel = None
-                    await self._deliver(desk, parcel)
+                    await self._deliver_or_wait(desk, parcel)
                     continue
                 timer = asyncio.get_running_loop().call_later(wait, desk.news.set)
                 await desk.news.wait()
                 timer.cancel()
                 if desk.progress and not desk.parcel:
-                    await self._show(desk, desk.progress)
+                    with contextlib.suppress(StoreError):  # A draft can be done without.
+                        await self._show(desk, desk.progress)
                     wait = desk.draft.interval if desk.draft else min(wait, 1)
         finally:
             del self._desks[desk.address.key]
@@ -176,6 +177,17 @@ class Outbox:
         desk.draft = desk.draft or Draft(desk.sender, progress.reader_id)
         if not desk.parcel:
             await desk.draft.show(post, take)
+
+    async def _deliver_or_wait(self, desk: _Desk, parcel: Parcel) -> None:
+        """While the disk is full, only the sender knows what was sent. So it stays to finish."""
+        pause = 0.5
+        while True:
+            try:
+                return await self._deliver(desk, parcel)
+            except StoreError as error:
+                log.warning("a delivery is not recorded yet", cause=str(error))
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 30)
 
     async def _deliver(self, desk: _Desk, parcel: Parcel) -> None:
         address, content = parcel.address, parcel.content

@@ -15,7 +15,7 @@ from tagmate.runtime.services import Services
 from tagmate.store import journal
 from tagmate.store.database import Row, Tx
 from tagmate.store.runs import UNFINISHED, find_runs
-from tagmate.store.schema import approvals, audit, entries, messages, outbox, run_summaries, runs
+from tagmate.store.schema import approvals, audit, entries, messages, outbox, runs
 
 _STILL_SAID = 10_000  # How many of the channel's latest messages can vouch for a word.
 _PAGE = 100
@@ -72,7 +72,6 @@ def _places(channel_id: int, since: float) -> list[_Place]:
         ),
         _Place(entries, written, _in_entry, _entry),
         _Place(runs, theirs, _in("instruction", "result"), _run),
-        _Place(run_summaries, [run_summaries.c.run_id.in_(their_ids)], _in("text"), _summary),
         _Place(messages, [*ours, ~_m.deleted], _in("text"), _reply),
         _Place(outbox, [outbox.c.channel_id == channel_id, *refused], _in("body"), _unsent),
         _Place(audit, [audit.c.channel_id == channel_id, audit.c.id >= first], _in_audit, _audit),
@@ -129,10 +128,6 @@ def _entry(tx: Tx, services: Services, row: Row, change: Change) -> None:
 
 def _run(tx: Tx, services: Services, row: Row, change: Change) -> None:
     tx.run(update(runs).where(_r.id == row.id).values(change))
-
-
-def _summary(tx: Tx, services: Services, row: Row, change: Change) -> None:
-    tx.run(update(run_summaries).where(run_summaries.c.run_id == row.run_id).values(change))
 
 
 def _reply(tx: Tx, services: Services, row: Row, change: Change) -> None:

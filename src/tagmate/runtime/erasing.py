@@ -22,7 +22,6 @@ from tagmate.store.schema import (
     entry_sources,
     messages,
     outbox,
-    run_summaries,
     runs,
 )
 from tagmate.store.schema import audit as record
@@ -145,7 +144,6 @@ def _erase_runs(tx: Tx, services: Services, found: Sequence[Run]) -> None:
     emptied = {"erased": True, "followed": True, "instruction": "", "result": None}
     tx.run(update(runs).where(runs.c.id.in_(ids)).values(emptied))
     tx.run(update(approvals).where(approvals.c.run_id.in_(ids)).values(arguments="", reason=""))
-    tx.run(update(run_summaries).where(run_summaries.c.run_id.in_(ids)).values(text=""))
     journal.forget_runs(tx, {run.conversation_id for run in found}, ids)
     erase_detail(tx, record.c.run_id.in_(ids))
 

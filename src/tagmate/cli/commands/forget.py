@@ -1,11 +1,8 @@
 """`tagmate forget`"""
 
-import re
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,9 +15,7 @@ if TYPE_CHECKING:
     from tagmate.runtime.services import Services
 
 Text = str | None
-_WHEN = "2027-01-31, '2027-01-31 14:00' or an age such as 90d"
-_SECONDS = {"h": 3600, "d": 86400, "w": 7 * 86400}
-_DAYS_AGO = {"today": 0, "yesterday": 1}
+_WHEN = "2027-01-31, 2027-01, '2027-01-31 14:00' (UTC), or how long ago, such as 90d"
 
 
 def register(app: typer.Typer) -> None:
@@ -34,6 +29,7 @@ def forget(
         Text, typer.Option("--channel", "-c", help="A folder, id or '#name'.")
     ] = None,
     since: Annotated[Text, typer.Option(help=f"From this time on: {_WHEN}.")] = None,
+    until: Annotated[Text, typer.Option(help="Up to and including this day or month.")] = None,
     before: Annotated[Text, typer.Option(help="Up to, but not including, this time.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Erase without asking.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the preview.")] = False,
@@ -48,16 +44,21 @@ def forget(
     ] = False,
 ) -> None:
     """Erase a person, a channel or a range of dates, for good. A preview comes first."""
-    if pending and (dry_run or (person, channel, since, before) != (None,) * 4):
+    if pending and (dry_run or (person, channel, since, until, before) != (None,) * 5):
         raise typer.BadParameter("--pending takes no person, channel, dates or --dry-run.")
+    if until is not None and before is not None:
+        raise typer.BadParameter("Give --until or --before, not both.")
     if opt_out and not person:
         raise typer.BadParameter("--opt-out needs --person.")
     with common.importing():
         import asyncio
 
         from tagmate.erasure import changes
+        from tagmate.governance.filters import parse_span
         from tagmate.platforms.local.names import shell_user
-    start, end, by = _moment(since, "--since"), _moment(before, "--before"), shell_user()
+    start, by = None if since is None else parse_span(since)[0], shell_user()
+    end = None if until is None else parse_span(until)[1]
+    end = end if before is None else parse_span(before)[0]
 
     async def work(services: "Services") -> "Outcome | None":
         if pending:
@@ -83,29 +84,6 @@ def forget(
             common.say(f"Not finished: {reason}")
     elif not dry_run:
         raise TagmateError("Nothing was erased. To erase without being asked, add --yes.")
-
-
-def _moment(typed: str | None, option: str) -> float | None:
-    """In this machine's time zone, unless it names another. Day and month are never guessed."""
-    if typed is None:
-        return None
-    text = " ".join(typed.lower().split())
-    if age := re.fullmatch(r"([0-9]{1,5}) ?(h|hours?|d|days?|w|weeks?)(?: ago)?", text):
-        return time.time() - int(age[1]) * _SECONDS[age[2][0]]
-    if text in _DAYS_AGO:
-        text = str(datetime.now().astimezone().date() - timedelta(_DAYS_AGO[text]))
-    with suppress(ValueError, OverflowError):
-        if day := re.match(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})", text):
-            rest = text[day.end() :].upper().replace(" UTC", "Z")
-            if (
-                at := datetime.fromisoformat(
-                    f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}{rest}"
-                ).timestamp()
-            ) >= 0:
-                return at
-    raise typer.BadParameter(
-        f"{typed[:40]!r} is not a time. Write it as {_WHEN}.", param_hint=option
-    )
 
 
 def _show(what: "Target", shares: Sequence["Share"]) -> None:
@@ -144,7 +122,7 @@ def _progress(done: int) -> None:
 
 
 def _time(at: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(at))
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(at))
 
 
 def _some(count: int, noun: str) -> str:
