@@ -32,13 +32,8 @@ class Month:
     calls: int
     kills: int
     posts: int
-    needless_calls: int  # In channels with no candidate, or in the silent week.
-    slots_run_twice: int
-    repeats: int
-    over_the_limits: int
-    out_of_place: int  # Posts in quiet hours, another thread, or a channel that is not on.
     dropped: int  # Matters that calm channels let drop.
-    missed: int
+    faults: dict[str, int]
 
 
 def _script(rng, busy_days):
@@ -102,26 +97,25 @@ def _judge(world, script, threads, policies, before_the_silence):
         not any(homes[name].startswith(("dry", "calm", "frantic")) for name in names)
         for names in asked
     )
-    return Month(
-        messages=sum(map(len, script.values())) + len(policies),
-        calls=len(world.model.requests),
-        kills=world.kills,
-        posts=len(posts),
-        needless_calls=needless + len(world.model.requests) - before_the_silence,
-        slots_run_twice=len(world.rows(_RUN_TWICE)),
-        repeats=len(posts) - len(raised),
-        over_the_limits=sum(
-            sum(p.channel == post.channel and post.at - span < p.at <= post.at for p in posts)
-            > most
-            for post in posts
-            for span, most in ((HOUR, _LIMITS.posts_per_hour), (DAY, _LIMITS.posts_per_day))
-        ),
-        out_of_place=sum(
-            policies[post.channel].mode != "on"
-            or policies[post.channel].is_quiet(post.at)
-            or post.thread not in threads[matter(post.text)]
-            for post in posts
-        ),
-        dropped=len(calm),
-        missed=sum(name not in raised for name in calm),
+    over = sum(
+        sum(p.channel == post.channel and post.at - span < p.at <= post.at for p in posts) > most
+        for post in posts
+        for span, most in ((HOUR, _LIMITS.posts_per_hour), (DAY, _LIMITS.posts_per_day))
     )
+    astray = sum(
+        policies[post.channel].mode != "on"
+        or policies[post.channel].is_quiet(post.at)
+        or post.thread not in threads[matter(post.text)]
+        for post in posts
+    )
+    calls, said = len(world.model.requests), sum(map(len, script.values())) + len(policies)
+    faults = {
+        "calls with no candidate": needless,
+        "calls in the silent week": calls - before_the_silence,
+        "slots run twice": len(world.rows(_RUN_TWICE)),
+        "things raised twice": len(posts) - len(raised),
+        "posts over a limit": over,
+        "posts at the wrong time or place": astray,
+        "dropped matters never raised": sum(name not in raised for name in calm),
+    }
+    return Month(said, calls, world.kills, len(posts), len(calm), faults)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 from operator import attrgetter
+from pathlib import Path
 
 from tagmate.core.chat import Message, Role
 from tagmate.importers import slack
@@ -14,6 +15,8 @@ from tests.fakes.model import text_of
 from tests.proactive.ambient.clock import DAY, HOUR
 from tests.proactive.ambient.threads import START
 from tests.proactive.ambient.world import simulated
+
+REAL_CHAT = Path(__file__).parents[4] / "shared/platform-data/slack-export/export-2016.zip"
 
 
 def interleaved(threads, per_hour, seed=1):

@@ -7,7 +7,7 @@ from tagmate.proactive.ambient.signs import closed_by, signs
 
 
 def passes(lines):
-    """Whether anything in a thread is still open at its end, so that a model would be asked."""
+    """Whether anything in a thread is still open at its end, so that the heartbeat would ask."""
     return any(
         not closed_by(sign.matter, line, lines[n + 1 :])
         for n, line in enumerate(lines)
