@@ -13,7 +13,8 @@ import numpy as np
 from bench.suites import recall
 from tagmate.recall import ranking
 from tagmate.recall.embedding.local import DEFAULT
-from tagmate.recall.index import Candidates, Query, index_of
+from tagmate.recall.index import Candidates, Query
+from tagmate.recall.shelving import Timelines
 from tagmate.recall.signals import signals
 from tagmate.store.channels import find_channel
 from tagmate.store.database import Tx, connect
@@ -45,7 +46,7 @@ def gather(folder: Path, data: Path) -> list[list[Case]]:
     vectors = asyncio.run(recall.embed([[q["query"] for q in here] for here in asked.values()]))
     with connect(data / "tagmate.db").connect() as connection:
         tx, now = Tx(connection), datetime.now(UTC)
-        index = index_of(tx)
+        index = Timelines()
         for (channel, here), rows in zip(asked.items(), vectors, strict=True):
             channel_id = find_channel(tx, channel)[0]
             for question, row in zip(here, rows, strict=True):

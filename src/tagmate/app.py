@@ -32,7 +32,7 @@ from tagmate.runtime.intake import Intake
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.services import Services
 from tagmate.runtime.window import Windows
-from tagmate.store.database import Database, Tx
+from tagmate.store.database import Database, StoreError, Tx
 from tagmate.store.migrate import migrate
 from tagmate.store.runs import Run
 
@@ -211,8 +211,10 @@ async def _keep_recovering(services: Services) -> None:
 
 async def _close(services: Services, engine: Embedded) -> None:
     seconds = services.settings.tagmate_drain_seconds if services.serving else 0
+    services.db.give_up_in(seconds)
     await engine.drain(seconds)
-    await services.db.write(lambda _: None)  # What was committed has now reached the outbox.
+    with contextlib.suppress(StoreError):
+        await services.db.write(lambda _: None)  # What was committed has now reached the outbox.
     await services.outbox.drain(min(seconds, 4) or 1)
     await services.tasks.drain(0)
     for stop in services.registry.on_stop:

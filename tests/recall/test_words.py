@@ -3,11 +3,19 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tagmate.recall import Document, Search, put_document, remove_document, remove_documents
+from tagmate.recall import (
+    Document,
+    Search,
+    put_document,
+    remove_document,
+    remove_documents,
+    timeline,
+)
 from tagmate.recall.dates import find_dates
-from tagmate.recall.sqlite import timeline
 from tagmate.store.schema import messages
 from tests.recall.conftest import START
+
+pytestmark = pytest.mark.both_stores
 
 FOUND_BY = {
     "auth/session.py": "The bug is in src/auth/session.py:42",

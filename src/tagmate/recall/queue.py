@@ -7,7 +7,8 @@ from sqlalchemy import bindparam, delete, func, select, update
 
 from tagmate.core.chat import Role
 from tagmate.core.search import MESSAGE
-from tagmate.recall.index import QUESTION, REPLY, TO_TEAMMATE, Array, Entry, index_of
+from tagmate.recall import shelving
+from tagmate.recall.index import QUESTION, REPLY, TO_TEAMMATE, Array, Entry
 from tagmate.recall.tables import documents, entries, pending, shelves
 from tagmate.store.database import Row, Tx
 from tagmate.store.schema import messages
@@ -59,7 +60,7 @@ def index_pending(tx: Tx, channel_id: int, limit: int) -> int:
         if (room := room - len(new[-1].text)) < 0:
             break
     if new:
-        index_of(tx).add(tx, channel_id, MESSAGE, new[::-1])
+        shelving.add(tx, channel_id, MESSAGE, new[::-1])
     tx.run(_DONE, {"channel": channel_id, "oldest": new[-1].origin if new else 0})
     return len(new)
 
@@ -103,7 +104,7 @@ def store_vectors(
     if tx.run(update(shelves).where(*unmoved).values(model=model, embedded=reached)) and ids:
         import numpy as np
 
-        index_of(tx).add_vectors(tx, shelf.id, ids, np.concatenate(parts))
+        shelving.add_vectors(tx, shelf.id, ids, np.concatenate(parts))
 
 
 def _reached(shelf: Row, model: str) -> int:

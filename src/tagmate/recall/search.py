@@ -11,8 +11,9 @@ from tagmate.core.search import MESSAGE, Embedder, Hit
 from tagmate.core.tasks import Tasks
 from tagmate.recall import queue
 from tagmate.recall.embedding.local import Progress
-from tagmate.recall.index import Array, SearchIndex, index_of
+from tagmate.recall.index import Array
 from tagmate.recall.indexer import Indexer
+from tagmate.recall.shelving import Timelines
 from tagmate.store.database import Database, Tx
 
 __all__ = ["KINDS", "Embedders", "Progress", "Search"]
@@ -36,7 +37,7 @@ class Search:
     def __init__(self, db: Database, embedders: Embedders | None = None) -> None:
         self._db, self._embedders = db, embedders
         self._indexer = Indexer(db, embedders.of if embedders else None)
-        self._index: SearchIndex | None = None
+        self._timelines = Timelines()
         self._tasks = Tasks()
         self._large = asyncio.Lock()  # Searches must not take every reader from the replies.
         # Has the last word on hits from sources, and may add some. Without it there are none.
@@ -124,10 +125,9 @@ class Search:
     ) -> list[Hit]:
         from tagmate.recall import ranking  # It loads numpy, which is best done off the loop.
 
-        self._index = self._index or index_of(tx)
         model, floor = (embedder.name, embedder.floor) if embedder else ("", 0)
         query = ranking.parse(text, datetime.now(zone), kinds, limit, without, vector, model)
-        found = self._index.candidates(tx, channel_id, query)
+        found = self._timelines.candidates(tx, channel_id, query)
         return ranking.best(query, found, floor) if found else []
 
 

@@ -185,6 +185,10 @@ class Database:
 
         return await self._loop.run_in_executor(self._readers, read)
 
+    def give_up_in(self, seconds: float) -> None:
+        """From then on, transactions fail instead of waiting for a server that is away."""
+        self._loop.call_later(seconds, self._closing.set)
+
     async def close(self) -> None:
         self._closing.set()
         self._jobs.put(None)

@@ -3,7 +3,7 @@
 from copy import copy
 from typing import Any
 
-from sqlalchemy import Text
+from sqlalchemy import Integer, Text
 from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.postgresql.base import PGDDLCompiler, PGTypeCompiler
 from sqlalchemy.dialects.postgresql.psycopg import PGCompiler_psycopg, PGDialect_psycopg
@@ -17,6 +17,12 @@ class _Statements(PGCompiler_psycopg):
         clause = copy(clause)
         clause.constraint_target = None
         return super()._on_conflict_target(clause, **options)  # type: ignore[no-untyped-call]
+
+    def render_bind_cast(self, type_: Any, dbapi_type: Any, sqltext: str) -> Any:
+        """The driver gives a number the type that it needs. Few functions take a bigint."""
+        if isinstance(type_, Integer):
+            return sqltext
+        return super().render_bind_cast(type_, dbapi_type, sqltext)  # type: ignore[no-untyped-call]
 
 
 class _Types(PGTypeCompiler):

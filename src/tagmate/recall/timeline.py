@@ -3,11 +3,12 @@
 import threading
 
 import numpy as np
-from sqlalchemy import bindparam, func, select, text
+from sqlalchemy import Text, bindparam, cast, func, select
 
+from tagmate.recall.dialects import dialect_of
 from tagmate.recall.index import REPLY, Array
 from tagmate.recall.queue import shelves_of
-from tagmate.recall.sqlite import TRAITS
+from tagmate.recall.shelving import TRAITS
 from tagmate.recall.tables import entries, vectors
 from tagmate.store.database import Row, Tx
 
@@ -17,19 +18,17 @@ _COMMON, _KEPT_TERMS = 8000, 64
 _TRAITS = np.dtype([(name, f"<{code}") for name, code in TRAITS.items()])
 _e, _v = entries.c, vectors.c
 _NEW = select(_e.traits).where(_e.shelf_id == bindparam("shelf"), _e.id > bindparam("after"))
-_IDS = select(func.group_concat(_e.id)).where(_e.shelf_id.in_(bindparam("shelves", expanding=True)))
+_IDS = select(func.aggregate_strings(cast(_e.id, Text), ",")).where(
+    _e.shelf_id.in_(bindparam("shelves", expanding=True))
+)
 _SIGNS = select(_v.entry_id, _v.signs).where(
     _v.shelf_id == bindparam("shelf"),
     _v.entry_id.between(bindparam("first"), bindparam("last")),
     func.length(_v.signs) == bindparam("bytes"),
 )
-_HOLDERS = text(
-    "SELECT group_concat(rowid) FROM recall_words WHERE recall_words MATCH :term AND rowid > :after"
-)
 
 
 def _numbers(listed: str | None) -> Array:
-    """Ids come from SQLite as one text with commas: far quicker than a row for each."""
     return np.fromstring(listed or "", np.int64, sep=",")
 
 
@@ -63,9 +62,9 @@ class Timeline:
         known = self._common.pop(term, np.zeros(1, bool))
         held = np.zeros(len(self), bool)
         held[: len(known)] = known
-        either = " OR ".join(f'"{shelf.id}x{term}"' for shelf in self.shelves)
-        asked = {"term": either, "after": int(self.traits["id"][len(known) - 1])}
-        held[self.positions(_numbers(tx.one(_HOLDERS, asked)[0]))] = True
+        shelved = [f"{shelf.id}x{term}" for shelf in self.shelves]
+        found = dialect_of(tx).holders(tx, shelved, int(self.traits["id"][len(known) - 1]))
+        held[self.positions(_numbers(found))] = True
         if np.count_nonzero(held) >= _COMMON:
             self._common = dict(list(self._common.items())[1 - _KEPT_TERMS :]) | {term: held}
         return held

@@ -8,11 +8,12 @@ from sqlalchemy import BindParameter, bindparam, select
 
 from tagmate.core.search import MESSAGE
 from tagmate.recall.dates import nearness
+from tagmate.recall.dialects import dialect_of
 from tagmate.recall.index import REACH, ROOT, Array, Candidates, Query
 from tagmate.recall.queue import TEXTS
-from tagmate.recall.sqlite.timeline import Timeline
-from tagmate.recall.tables import entries, vectors
+from tagmate.recall.tables import entries
 from tagmate.recall.terms import possible_names
+from tagmate.recall.timeline import Timeline
 from tagmate.store.database import Tx
 
 MAX_TERMS = 64  # Of those that the channel has.
@@ -20,7 +21,6 @@ _BY_WORDS, _BY_MEANING = 120, 60
 
 _IDS: BindParameter[list[int]] = bindparam("ids", expanding=True)
 _TEXTS = TEXTS.where(entries.c.id.in_(_IDS))
-_VECTORS = select(vectors.c.entry_id, vectors.c.vector).where(vectors.c.entry_id.in_(_IDS))
 _OF_MESSAGES = select(entries.c.id).where(entries.c.origin.in_(_IDS))
 
 
@@ -128,12 +128,9 @@ def _similarity(tx: Tx, timeline: Timeline, positions: Array, vector: Array | No
     found = np.full(len(unique), np.nan, np.float32)
     ids = timeline.traits["id"][unique]
     wanted = ids[timeline.signed[unique]].tolist()
-    if vector is not None and (rows := tx.all(_VECTORS, {"ids": wanted})):
-        packed = np.frombuffer(b"".join(row[1] for row in rows), np.int8)
-        stored = packed.reshape(len(rows), -1).astype(np.float32)
-        # Not a matrix product, which would wake a thread on every core.
-        cosines = (stored * vector).sum(1) / np.linalg.norm(stored, axis=1).clip(1)
-        found[np.searchsorted(ids, [row[0] for row in rows])] = cosines
+    if vector is not None and wanted:
+        have, cosines = dialect_of(tx).cosines(tx, wanted, vector)
+        found[np.searchsorted(ids, have)] = cosines
     return found[back.reshape(positions.shape)]
 
 
