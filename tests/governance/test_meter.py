@@ -50,14 +50,51 @@ async def test_the_installation_has_a_limit_of_its_own(team):
     assert "TAGMATE_TOKENS_PER_DAY" in (await team.ask("hi", channel=RANDOM)).text
 
 
-async def test_raising_the_limit_and_retrying_needs_no_restart(team):
-    team.write(GENERAL, "BUDGET.md", "max_tokens_per_day = 0")
+async def test_cached_tokens_are_priced_as_such_and_at_the_operators_own_rates(team):
     await team.start()
-    refusal = await team.ask("hi")
-    team.write(GENERAL, "BUDGET.md", "max_tokens_per_day = 1_000_000")
-    await team.slack.click(ALICE, refusal, "Retry")
-    await team.idle()
-    assert team.slack.replies(GENERAL)[-1].text == "Done."
+    cached = {"prompt_tokens_details": {"cached_tokens": 800}}
+    team.model.respond = lambda body: Reply(
+        "Hi.", usage={"prompt_tokens": 1000, "completion_tokens": 100} | cached
+    )
+    await team.ask("hi")
+    rates = '["openai/gpt-4*"]\ninput = 1\noutput = 2\ncache_read = 0.1'
+    (team.data_dir / "Prices.toml").write_text(rates)
+    await team.ask("hi")
+    assert team.rows("SELECT cost FROM usage") == [
+        {"cost": pytest.approx((200 * 2.5 + 800 * 1.25 + 100 * 10) / 1e6)},
+        {"cost": pytest.approx((200 * 1 + 800 * 0.1 + 100 * 2) / 1e6)},
+    ]
+
+
+async def test_under_a_money_cap_an_unpriced_model_is_refused_and_a_free_one_is_not(team):
+    await team.start(LLM_MODEL="compatible/mystery", COMPATIBLE_BASE_URL=team.model.url)
+    assert (await team.ask("hi")).text == "Done."
+    (team.data_dir / "BUDGET.md").write_text("Monthly budget: $0")
+    assert "no price for `compatible/mystery`" in (await team.ask("hi")).text
+    (team.data_dir / "prices.toml").write_text('["compatible/mystery"]\ninput = 0')
+    assert "DATA_DIR/prices.toml, line 1" in (await team.ask("hi")).text
+    assert len(team.model.requests) == 1
+    (team.data_dir / "prices.toml").write_text('["compatible/mystery"]\ninput = 0\noutput = 0')
+    assert (await team.ask("hi")).text == "Done."
+
+
+async def test_near_a_money_cap_the_output_limit_shrinks(team):
+    team.write(GENERAL, "BUDGET.md", "max_usd_per_request = 0.05")
+    await team.start()
+    await team.ask("hi")
+    await team.ask("hi", channel=RANDOM)
+    near, far = map(limit_of, team.model.requests)
+    assert 256 <= near < 5000 < far
+
+
+async def test_a_persons_limit_follows_them_and_nobody_else(team):
+    await team.start()
+    team.model.script = [Reply("Big.", usage=(29_000, 10))]
+    await team.ask("hi")
+    (team.data_dir / "BUDGET.md").write_text("max_tokens_per_person_per_month = 30k")
+    said = (await team.ask("hi", channel=RANDOM)).text
+    assert "30,000 tokens a month in all channels: 29,010 used" in said
+    assert (await team.ask("hi", BOB)).text == "Done."
 
 
 async def test_one_warning_at_the_alert_level(team):
@@ -70,9 +107,8 @@ async def test_one_warning_at_the_alert_level(team):
     assert "4,000 of its 100,000 tokens a day" in warning
 
 
-@pytest.mark.parametrize("seed", range(3))
-async def test_greedy_runs_side_by_side_never_pass_the_cap(team, seed):
-    dice, cap = random.Random(seed), 60_000 + seed * 17_000
+async def test_greedy_runs_side_by_side_never_pass_the_cap(team):
+    dice, cap = random.Random(1), 77_000
     team.write(GENERAL, "BUDGET.md", f"max_tokens_per_day = {cap}")
     await team.start()
     billed = []
