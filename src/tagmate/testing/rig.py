@@ -125,5 +125,6 @@ class Rig:
         """Mention the teammate, and wait for the model's usual answer."""
         self._asked += 1
         number = 1000 + self._asked
-        await self.driver.say(chat, who, f"{text} REQ-{number}".strip(), **{"mention": True} | how)
+        how.setdefault("mention", True)
+        await self.driver.say(chat, who, f"{text} REQ-{number}".strip(), **how)
         return await self.answered(chat, f"ANS-{number}")

@@ -122,7 +122,7 @@ async def test_a_limit_that_was_announced_is_not_run_into(wire, discord):
     discord.fail("POST /messages", rules.limited(30, everywhere=True))
     for call in (
         wire.adapter.send(place_in(wire.sentinel), Post("hi"), "6"),
-        wire.adapter.read_thread(place),
+        wire.adapter.person(place.channel, BOB),
     ):
         with pytest.raises(RateLimited):
             await call

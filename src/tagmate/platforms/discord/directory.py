@@ -174,7 +174,8 @@ def _thread_changed(server: Server, kind: str, data: Json) -> list[Event]:
         if record(data.get("thread_metadata")).get("archived"):
             del server.rooms[room.id]  # Or there would be one more for every mention, for ever.
     elif kind == "THREAD_DELETE":
-        room = server.rooms.pop(first(data, "id"), None) or Room.read(data)
+        room = Room.read(data)
+        room = server.rooms.pop(room.id, room)
         channel, parent = server.channel(room), server.rooms.get(room.parent)
         events: list[Event] = [Listing(Place(channel, room.id), 0, float("inf"), frozenset())]
         if room.type == PRIVATE_THREAD:

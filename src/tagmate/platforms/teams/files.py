@@ -14,6 +14,7 @@ from yarl import URL
 from tagmate.core.chat import File, Person
 from tagmate.core.errors import PlatformError, RateLimited, Unclear
 from tagmate.core.platform import Post
+from tagmate.platforms import marks
 from tagmate.platforms.shapes import Json, first, record, records
 from tagmate.platforms.teams import rendering
 from tagmate.platforms.teams.api import CONNECTOR, QUICK, SLOW, Api, Refused, check, transport
@@ -161,7 +162,7 @@ class Files:
         name = re.sub(r'["*:<>?/\\|#%\x00-\x1f]', "_", name).strip(" .") or "file"
         if chat.type == "personal":
             await self._offers.put(f"{chat.id} {key}", content)
-            card = {"description": f"Save it?{rendering.mark(key)}", "sizeInBytes": len(content)}
+            card = {"description": f"Save it?{marks.mark(key)}", "sizeInBytes": len(content)}
             context = {"acceptContext": {"key": key}, "declineContext": {"key": key}}
             return _attachment("consent", name, card | context)
         if chat.type != "channel":

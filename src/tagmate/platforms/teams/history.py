@@ -11,8 +11,9 @@ from yarl import URL
 from tagmate.core.chat import Deletion, Event, Message, Place, Role
 from tagmate.core.errors import PlatformError, RateLimited
 from tagmate.core.platform import Page
+from tagmate.platforms import marks
 from tagmate.platforms.shapes import Json, first, record, records
-from tagmate.platforms.teams import reading, rendering
+from tagmate.platforms.teams import reading
 from tagmate.platforms.teams.api import Api, BadSecret, Refused
 from tagmate.platforms.teams.directory import ID, Directory
 from tagmate.platforms.teams.events import Translator, moment, speaks_to
@@ -88,7 +89,7 @@ class History:
         return events
 
     async def find_sent(self, chat: Reference, thread: str, key: str, since: float) -> str | None:
-        mark = rendering.mark(key)
+        mark = marks.mark(key)
         spellings = mark, mark.encode("unicode-escape").decode()
         async for raw in self._replies(chat, thread) if thread else self._since(chat, since):
             if self._is_ours(raw) and not raw.get("deletedDateTime"):
@@ -202,7 +203,7 @@ class History:
             Place(chat.channel(self._settings), thread),
             message_id,
             author,
-            rendering.unmarked("\n".join(filter(None, (text, *cards)))),
+            marks.unmarked("\n".join(filter(None, (text, *cards)))),
             _created(raw),
             addressed=author.role is not Role.SELF
             and (chat.type == "personal" or asked or answered),

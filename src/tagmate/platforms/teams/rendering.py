@@ -4,7 +4,6 @@ A post is text or, with buttons or steps, one Adaptive Card. Teams splits an act
 both into two messages, and then refuses to update it.
 """
 
-import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +18,7 @@ from markdown_it.token import Token
 
 from tagmate.core.chat import MENTION
 from tagmate.core.platform import Button, Post
+from tagmate.platforms.marks import mark
 from tagmate.platforms.shapes import Json
 
 MOST_BYTES = 80_000  # Of the activity as UTF-16.
@@ -27,21 +27,10 @@ CARD = "application/vnd.microsoft.card.adaptive"
 
 _MARKS = {"running": "…", "done": "✓", "failed": "✗"}
 _STYLES = {"plain": "default", "primary": "positive", "danger": "destructive"}
-_INVISIBLE = "\u2061\u2062\u2063\u2064"
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # XML has no way to write them.
 _ADDRESS = re.compile(r"(https?://[^\s<>\"]*[^\s<>\".,;:!?')\]])")
 
 Accounts = Mapping[str, Json]  # The roster's entries of those who are mentioned.
-
-
-def mark(key: str) -> str:
-    """A message has no field for a key, so it carries 40 bits of it in invisible characters."""
-    number = int.from_bytes(hashlib.sha256(key.encode()).digest()[:5])
-    return "".join(_INVISIBLE[number >> shift & 3] for shift in range(0, 40, 2))
-
-
-def unmarked(text: str) -> str:
-    return re.sub(f"[{_INVISIBLE}]", "", text)
 
 
 def activity(post: Post, key: str, people: Accounts, data: Json | None = None) -> Json:

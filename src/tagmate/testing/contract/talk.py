@@ -81,7 +81,7 @@ class Talk(Base):
     ) -> None:
         hold, text = asyncio.Event(), " ".join(f"w{n}" for n in range(200))
         rig.model.script = [Reply(f"{text} end", seconds=1, pieces=200, hold=hold)]
-        began, versions = time.monotonic(), set()
+        began, versions = time.monotonic(), set[str]()
 
         def nearly_whole() -> bool:
             versions.update(seen.text for seen in rig.seen(group))
