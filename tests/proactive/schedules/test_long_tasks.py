@@ -96,3 +96,10 @@ async def test_bad_waits_are_explained(team, clock):
     assert (await team.ask("wait")).text == "Done."
     causes = ["Give delay_seconds", "at most 30 days", "by itself"]
     assert all(cause in result for cause, result in zip(causes, team.results[:3], strict=True))
+
+
+async def test_a_terminal_gets_its_prompt_back_and_can_answer(team):
+    team.model.script += [wait(message="Which region?", for_reply=True), "Booked Lisbon."]
+    status, out, err = await team.cli("chat", stdin=b"book a venue\nLisbon\n")
+    assert (status, out.split("\n")[:2]) == (0, ["Which region?", "Booked Lisbon."]), err
+    assert "Waiting for a reply until" in err and "Which region?" not in err

@@ -27,6 +27,7 @@ class Screen:
             self._write(text)
 
     def answer(self, post: Frame) -> None:
+        self._told.add((post["text"], post["id"]))  # It comes again when its buttons go.
         self._write(_plain(post["text"]))
         self.end_text()
         self.note(post["footer"])

@@ -18,6 +18,7 @@ from tagmate.core.platform import Post
 from tagmate.governance.approvals import may_decide
 from tagmate.platforms.local.names import local_channel
 from tagmate.platforms.local.platform import Shown
+from tagmate.proactive.waiting import sleeping
 from tagmate.store.database import Tx
 from tagmate.store.runs import Run, find_runs
 from tagmate.store.schema import channels, conversations, outbox, runs
@@ -60,13 +61,17 @@ class Visit:
             waiting, batch, self._unsent = self._waiting, self._unsent.values(), {}
             if not (waiting or batch):
                 return
-            asked, owed = await self._app.services.db.read(_standing, self._place, self._ended_run)
+            db = self._app.services.db
+            asked, asleep, owed = await db.read(_standing, self._place, self._ended_run)
             for shown in batch:
-                await self._forward(shown, asked)
-            if waiting and not (owed or self._unsent or any(r.state in _GOING for r in asked)):
+                await self._forward(shown, asked, asleep)
+            awake = [run for run in asked if run.id not in asleep and run.state != "merged"]
+            if waiting and not (owed or self._unsent or any(r.state in _GOING for r in awake)):
                 self._waiting = False
-                self._ended_run = asked[-1].id if asked else self._ended_run
-                state = "failed" if self._unapproved else asked[-1].state if asked else "done"
+                # A sleeper stays in view, since the next message may wake it.
+                last = asked[-1].id if asked else self._ended_run
+                self._ended_run = min(asleep) - 1 if asleep else last
+                state = "failed" if self._unapproved else awake[-1].state if awake else "done"
                 self._unapproved = False
                 self._send({"kind": "end", "state": state})
 
@@ -131,11 +136,12 @@ class Visit:
             with contextlib.suppress(OSError):
                 await self._writer.drain()
 
-    async def _forward(self, shown: Shown, asked: Sequence[Run]) -> None:
+    async def _forward(self, shown: Shown, asked: Sequence[Run], asleep: dict[int, str]) -> None:
         if (post := shown.post) is None:
             return
         actions = {button.action: button.value for button in post.buttons}
-        is_reply = any(shown.id.startswith(f"{run.reply_key}.") for run in asked)
+        keys = (asleep.get(run.id, run.reply_key) for run in asked)
+        is_reply = any(shown.id.startswith(f"{key}.") for key in keys)
         if "review" in actions and not shown.private:
             await self._review(actions["review"], asked)
             return
@@ -170,8 +176,8 @@ class Visit:
             self._writer.write(encode(frame))
 
 
-def _standing(tx: Tx, place: Place, after: int) -> tuple[list[Run], bool]:
-    """The thread's newer requests, and whether any post for it has yet to be shown."""
+def _standing(tx: Tx, place: Place, after: int) -> tuple[list[Run], dict[int, str], bool]:
+    """The thread's newer requests, those asleep, and whether any post has yet to be shown."""
     channel = select(channels.c.id).where(
         channels.c.platform == "local", channels.c.key == place.channel.id
     )
@@ -183,4 +189,4 @@ def _standing(tx: Tx, place: Place, after: int) -> tuple[list[Run], bool]:
     )
     ours = (outbox.c.thread == place.thread) | outbox.c.run_id.in_([run.id for run in asked])
     pending = select(outbox.c.key).where(outbox.c.body.is_not(None), outbox.c.error.is_(None), ours)
-    return asked, tx.one(pending) is not None
+    return asked, sleeping.notices(tx, asked), tx.one(pending) is not None

@@ -53,7 +53,7 @@ def _id(written: str) -> str:
 class Alerts(Section):
     bots: Annotated[tuple[Annotated[str, AfterValidator(_id)], ...], BeforeValidator(listed)] = ()
     instruction: str = Field(
-        "Look into it. Say briefly what is wrong, the likely cause and what to do next.",
+        default="Look into it. Say briefly what is wrong, the likely cause and what to do next.",
         max_length=8000,
     )
 
@@ -65,11 +65,12 @@ def on_bot_message(
     try:
         alerts = services.files.load(place.channel.folder).table("alerts", Alerts())
     except ConfigError as error:
-        return log.warning("a bot's message was only stored", cause=str(error))
+        log.warning("a bot's message was only stored", cause=str(error))
+        return
     if not is_named(alerts.bots, place.channel, bot):
-        return None
+        return
     if (talk := find_conversation(tx, channel_id, place.thread)) and talk.muted:
-        return None
+        return
     turn = _count(tx, channel_id, message.at)
     if turn == MAX_TURNS + 1:
         audit.record(tx, "refusal", bot.id, channel_id, reason=_CAPPED)
@@ -88,7 +89,6 @@ def on_bot_message(
             asked_at=message.at,
         )
         tx.then(services.engine.wake, channel_id, lane)
-    return None
 
 
 def _count(tx: Tx, channel_id: int, at: float) -> int:

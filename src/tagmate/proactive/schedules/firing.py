@@ -3,7 +3,7 @@
 import secrets
 import time
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from tagmate.core.chat import Channel, Place, Role
 from tagmate.core.errors import NotAllowed
@@ -126,7 +126,7 @@ def erase(tx: Tx, services: Services, gone: Erasure) -> None:
     if gone.cause in ("edit", "retention"):
         return
     asked = select(rows.sources.c.schedule_id).where(rows.sources.c.message_id.in_(gone.ids))
-    covered = schedules.c.id.in_(asked)
+    covered: ColumnElement[bool] = schedules.c.id.in_(asked)
     if gone.rest and gone.rest.all_time:
         covered |= schedules.c.creator_id == gone.rest.person
     for schedule in rows.find(tx, gone.channel_id, *[covered] * (not gone.whole)):

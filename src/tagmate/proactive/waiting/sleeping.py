@@ -1,5 +1,6 @@
 """A sleeping run is a row and a timer. It takes its transcript to a lane beside its thread."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import orjson
@@ -111,6 +112,13 @@ def awaiting(tx: Tx, channel_id: int, thread: str) -> Run | None:
             if run.state != "waiting" or (row.notice and not approvals.pending_for(tx, run)):
                 return run
     return None
+
+
+def notices(tx: Tx, found: Iterable[Run]) -> dict[int, str]:
+    """For each of these runs that is asleep, the outbox key of the message that says so."""
+    waiting = [run.id for run in found if run.kind == KIND and run.state == "waiting"]
+    query = select(_c.run_id, _c.notice).where(_c.run_id.in_(waiting), _c.notice != "")
+    return dict(tx.all(query)) if waiting else {}
 
 
 def wake_up(tx: Tx, services: Services, run: Run, response: int) -> bool:
