@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, select, tuple_, update
 from tagmate.core.chat import Channel
 from tagmate.core.errors import TagmateError
 from tagmate.erasure.hooks import trace
-from tagmate.runtime.erasing import Erasure, erase, erase_detail
+from tagmate.runtime.erasing import AT_ONCE, Erasure, erase, erase_detail
 from tagmate.runtime.recovery import has_company
 from tagmate.runtime.services import Services
 from tagmate.store.channels import all_channels
@@ -25,7 +25,8 @@ from tagmate.store.tombstones import Selection
 
 Progress = Callable[[int], object]  # Told how many messages have gone so far.
 
-MESSAGES_AT_ONCE, RUNS_AT_ONCE = 500, 50
+RUNS_AT_ONCE = 50
+_ENTRIES_AT_ONCE = 100
 _MADE = ("received", "workspace", "artifacts", "shared")  # A channel's folders of content.
 _m, _r = messages.c, runs.c
 
@@ -96,6 +97,8 @@ async def erase_in(
     left = await db.read(lambda tx: tx.all(select(_r.id).where(stored_runs(how.channel_id, which))))
     for start in range(0, len(left), RUNS_AT_ONCE):
         await _step(services, how, [], [r.id for r in left[start : start + RUNS_AT_ONCE]], count)
+    if how.cause == "forget":
+        await _erase_audit(services, how.channel_id, which)
     await db.write(_erase_rest, services, replace(how, rest=which), which, names)
 
 
@@ -106,7 +109,7 @@ def _next_messages(
     later = stored_messages(channel_id, replace(which, since=after[0]))
     query = select(_m.id, _m.at, _m.addressed).where(later, tuple_(_m.at, _m.id) > after)
     found, requests = [], 0
-    for row in tx.all(query.order_by(_m.at, _m.id).limit(MESSAGES_AT_ONCE)):
+    for row in tx.all(query.order_by(_m.at, _m.id).limit(AT_ONCE)):
         found.append(row)
         if (requests := requests + row.addressed) >= RUNS_AT_ONCE:
             break
@@ -129,6 +132,16 @@ async def _step(
         await asyncio.sleep(min(time.monotonic() - began, 0.1))
 
 
+async def _erase_audit(services: Services, channel_id: int, which: Selection) -> None:
+    """The entries of runs have gone with them. These are the others."""
+    c = audit.c
+    covered = c.channel_id == channel_id, which.where(c.at, c.actor), c.run_id.is_(None)
+    found = await services.db.read(Tx.all, select(c.id).where(*covered, c.detail.is_not(None)))
+    for start in range(0, len(found), _ENTRIES_AT_ONCE):
+        ids = [row.id for row in found[start : start + _ENTRIES_AT_ONCE]]
+        await services.db.write(erase_detail, c.id.in_(ids))
+
+
 def _names(tx: Tx, channel_id: int, which: Selection) -> list[str]:
     query = select(_m.author_name).where(stored_messages(channel_id, which)).distinct()
     return [name for (name,) in tx.all(query)]
@@ -145,9 +158,6 @@ def _erase_rest(
         unsent = outbox.c.body.is_not(None), outbox.c.body != "{}"
         covered = outbox.c.channel_id == channel_id, which.where(outbox.c.created_at, None)
         tx.run(update(outbox).where(*unsent, *covered).values(body=None, error=None))
-    if how.cause == "forget":
-        covered = audit.c.channel_id == channel_id, which.where(audit.c.at, audit.c.actor)
-        erase_detail(tx, *covered, audit.c.run_id.is_(None))
     if names:
         trace(tx, channel_id, 0, names)
     erase(tx, services, how)

@@ -9,9 +9,8 @@ from sqlalchemy.exc import DatabaseError
 
 from tagmate.core.chat import Channel, Person
 from tagmate.erasure import changes
-from tagmate.erasure.applying import MESSAGES_AT_ONCE
 from tagmate.governance import audit
-from tagmate.runtime.erasing import delete_messages
+from tagmate.runtime.erasing import AT_ONCE, delete_messages
 from tagmate.runtime.services import Services
 from tagmate.store.channels import all_channels, save_channel
 from tagmate.store.database import Row, Tx, connect
@@ -66,8 +65,8 @@ async def carry(services: Services, by: Person, ledger: Ledger) -> int:
     # Tombstones first, since what merely expired must not be erased as if it were deleted.
     erased = (await changes.finish(services, by)).count.messages
     for channel_id, keys in ledger.deleted.items():
-        for start in range(0, len(keys), MESSAGES_AT_ONCE):
-            part = keys[start : start + MESSAGES_AT_ONCE]
+        for start in range(0, len(keys), AT_ONCE):
+            part = keys[start : start + AT_ONCE]
             erased += await services.db.write(delete_messages, services, ids[channel_id], part)
     return erased
 

@@ -27,6 +27,7 @@ from tagmate.store.schema import (
 from tagmate.store.schema import audit as record
 from tagmate.store.tombstones import Selection
 
+AT_ONCE = 500  # The most messages that are named in one part.
 # What an audit entry can say without repeating anyone. It outlives the rest of the detail.
 PLAIN_DETAIL = frozenset(
     (
@@ -70,8 +71,8 @@ def after_edit(tx: Tx, services: Services, was: Row) -> None:
 def delete_messages(tx: Tx, services: Services, channel_id: int, keys: Collection[str]) -> int:
     """Apply a platform's deletions. Returns how many were of stored messages."""
     gone = [stored for key in keys if (stored := erase_message(tx, channel_id, key))]
-    if gone:
-        erase(tx, services, Erasure(channel_id, "deletion", gone))
+    for start in range(0, len(gone), AT_ONCE):
+        erase(tx, services, Erasure(channel_id, "deletion", gone[start : start + AT_ONCE]))
     return len(gone)
 
 

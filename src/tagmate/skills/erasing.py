@@ -5,7 +5,7 @@ from dataclasses import astuple
 from sqlalchemy import delete, select, update
 
 from tagmate.core.errors import ConfigError
-from tagmate.recall import remove_document
+from tagmate.recall import remove_document, remove_documents
 from tagmate.runtime.context import Scope
 from tagmate.runtime.echo import Echo
 from tagmate.runtime.erasing import Erasure
@@ -69,6 +69,7 @@ def _erase_all(tx: Tx, scope: Scope) -> None:
             _change(tx, scope, "deleted", removal)
     for name in ledger.rows_in(tx, scope.channel_id):
         _drop_history(tx, scope, name)
+    remove_documents(tx, scope.channel_id, matching.KIND)
     tx.run(update(skills).where(skills.c.channel_id == scope.channel_id).values(proposal=None))
 
 
