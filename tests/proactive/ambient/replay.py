@@ -50,7 +50,7 @@ def exported(path, per_hour):
 async def calls_for_ten_messages(home, lines, curate=False):
     """With a model that never speaks: no post limit ever spares it a call."""
     lines = [line for line in lines if line.author_role >= Role.MEMBER]
-    quiet = json.dumps({"choices": [{"n": n, "action": "quiet"} for n in range(1, 11)]})
+    quiet = json.dumps({"choices": [{"n": n, "action": "quiet"} for n in range(1, 21)]})
     async with simulated(home, START) as world:
         world.model.respond = lambda body: quiet if '"choices"' in text_of(body) else "{}"
         world.set_up("busy", curate=curate)

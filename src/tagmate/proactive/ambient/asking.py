@@ -114,7 +114,7 @@ def prompt(kind: str, reading: Reading, policy: Policy, instructions: str) -> Pr
     standing = _INSTRUCTIONS[kind]
     if instructions:
         standing += f"\n\n# This channel's instructions\n{wording.clip(instructions, 3000)}"
-    return Prompt(standing, (Said("\n".join(parts)),), max_output=3000)
+    return Prompt(standing, (Said("\n".join(parts)),), max_output=4000)
 
 
 def choices(text: str) -> dict[int, Choice] | None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import insert
 
@@ -145,7 +146,7 @@ class _Speaker:
             return {}
         if action == "task":
             when = time.strftime("%Y-%m-%d %H:%M", time.gmtime(line.at))
-            where = {"lane": BESIDE + AMBIENT, "thread": line.thread}
+            where: dict[str, Any] = {"lane": BESIDE + AMBIENT, "thread": line.thread}
             instruction = _TASK.format(author=line.author_id, when=when)
             task = start_run(tx, services, ctx.channel_id, TASK, instruction=instruction, **where)
             return {"task_id": task}

@@ -22,7 +22,7 @@ from tagmate.store.schema import messages
 from tagmate.store.timers import Timer
 
 SETTLE = 60  # Seconds without a message after which a burst is over.
-BATCH = 10  # Candidates in one request.
+BATCH = 20  # Candidates in one request.
 _LONGEST_BURST = 600
 _SCREENED = 200  # In one transaction.
 _TOO_LATE = {AMBIENT: 3600, HEARTBEAT: 4 * DAY, ACTIVITY: 7 * DAY}

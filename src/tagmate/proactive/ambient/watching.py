@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import BindParameter, bindparam, delete, select, update
 
 from tagmate.core.chat import Message, Reaction
 from tagmate.core.errors import ConfigError
@@ -44,7 +44,7 @@ _w, _d = watched.c, decisions.c
 _WATCH = upsert(watched).on_conflict_do_nothing()
 _UNWATCH = delete(watched).where(_w.message_id == bindparam("message")).returning(watched)
 _BLANK = update(decisions).values(reason="", text="")
-_GONE = bindparam("gone", expanding=True)
+_GONE: BindParameter[list[int]] = bindparam("gone", expanding=True)
 _READ_BY = select(sources.c.run_id).where(sources.c.message_id.in_(_GONE))
 _ERASE_READERS = _BLANK.where(_d.run_id.in_(_READ_BY))
 _ERASE = _BLANK.where(_d.message_id.in_(_GONE)).values(erased=True)
