@@ -119,7 +119,11 @@ async def test_open_tag(team, bring, folder, fresh):
         ".env": f"OLLAMA_API_KEY=k1\nOLLAMA_BASE_URL=https://ollama.com/v1\n"
         f"OPEN_TAG_ADMINS=telegram:42\nOPEN_TAG_MCP_SERVERS='{escaped}'",
         "data/channel-policy.json": {CHAT: policy, "telegram:../../x": policy},
-        "data/channel-config.json": {CHAT: {"ambient": True}},
+        "data/channel-config.json": {
+            CHAT: {"ambient": True},
+            "discord:500": {"ambient": True},
+            "discord:501": {"ambient": False},
+        },
         "data/memory.json": {"discord:500": ["Two\nlines", "Another"]},
         "data/schedules.json": [task, overdue],
     }
@@ -134,6 +138,7 @@ async def test_open_tag(team, bring, folder, fresh):
     }
     assert (team.data_dir / ".env").stat().st_mode & 0o077 == 0
     assert tomllib.loads(own(team, "telegram--100555/tools.toml")) == {
+        "ambient": {"mode": "on"},
         "llm": {"model": "ollama-cloud/qwen3"},
         "tools": dict.fromkeys(
             ["search_channel_history", "fetch_url", "mcp__git_hub__merge"], "deny"
@@ -147,7 +152,9 @@ async def test_open_tag(team, bring, folder, fresh):
         ],
     }
     assert "- Two lines\n- Another\n" in own(team, "discord-500/MEMORY.md")
-    assert all(word in "".join(report.notes) for word in ("ambient on", "Nudge", "../../x"))
+    assert tomllib.loads(own(team, "discord-500/tools.toml")) == {"ambient": {"mode": "on"}}
+    assert not (team.data_dir / "channels/discord-501").exists()
+    assert all(word in "".join(report.notes) for word in ("mode is on", "Nudge", "../../x"))
     before = fresh()
     again = await bring("open-tag", root / "data")
     assert (again.files, again.problems, fresh()) == (0, [], before)

@@ -87,11 +87,23 @@ async def move(
         servers = {_slug(server.name): _server_table(server, new) for server in listed}
     await placing.add_settings(services, new, report)
 
+    problems = len(report.problems)
     policies = _load(data / _FILES[0], dict[str, _Policy], report) or {}
-    for session, policy in policies.items():
+    # A tools.toml without the denials would be in the way once their file is mended.
+    sound = len(report.problems) == problems
+    configs = _load(data / _FILES[1], dict[str, _Config], report) or {}
+    ambient = [session for session, config in configs.items() if config.ambient]
+    for session in dict.fromkeys((*policies, *ambient)):
         if channel := await _channel(services, session, report):
             with placing.reporting(report, data):
-                _add_policy(services, channel, _tables(policy, old, servers, report), report)
+                tables = _tables(
+                    policies.get(session) or _Policy.model_validate({}), old, servers, report
+                )
+                if session in ambient and sound:
+                    tables["ambient"] = {"mode": "on"}
+                _add_policy(services, channel, tables, report)
+                if session in ambient:
+                    _check_ambient(services, channel, report)
     used = {_slug(name) for policy in policies.values() for name in policy.servers}
     for name in sorted(servers.keys() - used):
         report.note(f"Left out the MCP server {name}: no channel had it switched on.")
@@ -103,7 +115,6 @@ async def move(
                 placing.add_file(services, name, services.clean(text).encode(), report)
     for task in _load(data / _FILES[3], list[_Schedule], report) or ():
         await _schedule(services, task, report)
-    _list_ambient(data, report)
 
 
 def _folders(path: Path) -> tuple[Path, Path]:
@@ -113,11 +124,15 @@ def _folders(path: Path) -> tuple[Path, Path]:
     return path.resolve().parent if path.resolve().name == "data" else path, path
 
 
-def _list_ambient(data: Path, report: Report) -> None:
-    """Here it also brings a heartbeat and quiet hours, so people switch it on themselves."""
-    for session, config in (_load(data / _FILES[1], dict[str, _Config], report) or {}).items():
-        if config.ambient:
-            report.note(f"Ambient mode was on in {session}. Say `ambient on` there.")
+def _check_ambient(services: Services, channel: Channel, report: Report) -> None:
+    own = services.files.load(channel.folder).own.sections.get("ambient")
+    if own and own.mode == "on":
+        report.note(
+            f"Ambient mode is on in {channel.folder}, with a heartbeat and quiet hours. They go "
+            "by UTC unless `[ambient]` in its tools.toml has a `timezone`."
+        )
+    else:
+        report.note(f"Ambient mode was on in {channel.folder}. Say `ambient on` there.")
 
 
 async def _schedule(services: Services, task: _Schedule, report: Report) -> None:
