@@ -38,6 +38,7 @@ def texts(team, notice):
     return [reply.text for reply in team.slack.replies(GENERAL, notice.thread)]
 
 
+@pytest.mark.both_stores
 async def test_the_thread_is_told_and_only_the_operators_click_lets_the_run_go_on(team, capped):
     for part in ("30,000 tokens a day", "midnight UTC", "max_tokens_per_day", f"<@{OPERATOR}>"):
         assert part in capped.text
@@ -69,7 +70,7 @@ async def test_a_grant_from_a_shell_reaches_the_server_even_after_a_restart(team
     await team.start()
     with pytest.raises(TagmateError, match="not waiting"):
         await tagmate(team, "budget", "grant", "-c", GENERAL, "--run", "99")
-    assert "Run 1: 30,000 tokens a day" in (await tagmate(team, "budget", "-c", "#general")).stdout
+    assert f"Run 1 in {GENERAL}: 30,000 tokens a day" in (await tagmate(team, "budget")).stdout
     await tagmate(team, "budget", "grant", "-c", GENERAL, "--run", "1")
     await answered(team, capped)
 
@@ -149,4 +150,12 @@ async def test_an_admin_lowers_limits_and_only_the_operator_raises_them(team):
     with pytest.raises(TagmateError, match="Choose one of"):
         await tagmate(team, "budget", "set", "max_usd_per_month", "500")
     await tagmate(team, "budget", "set", "max_usd_per_month", "500", "--installation")
-    assert "of $500.00 a month" in (await team.ask("budget")).text
+    await tagmate(team, "budget", "grant", "20usd", "--installation")
+    assert "of $520.00 a month" in (await team.ask("budget")).text
+    assert len(team.rows("SELECT * FROM channels")) == 1
+
+
+async def test_a_request_from_a_pipe_fails_at_a_cap_and_does_not_hang(team):
+    team.write("local-general", "BUDGET.md", "max_tokens_per_day = 10")
+    status, out, err = await team.cli("ask", "hi")
+    assert (status, out) == (1, "") and "limit of 10 tokens a day" in err

@@ -52,6 +52,7 @@ async def worked(team):
     return team
 
 
+@pytest.mark.both_stores
 async def test_usage_adds_up_by_every_group(worked):
     for by in ("channel", "person", "model", "day", "month", "kind", "day,person"):
         found = await as_json(worked, "usage", "--by", by)
@@ -79,6 +80,7 @@ async def test_usage_adds_up_by_every_group(worked):
             await tagmate(worked, "usage", *words)
 
 
+@pytest.mark.both_stores
 async def test_the_audit_record_is_filtered_exported_and_verified(worked):
     [call] = await as_json(worked, "audit", "--search", 'q3 "PLAN"')
     assert (call["action"], call["actor_name"], call["channel"]) == ("tool_call", "Alice", GENERAL)
@@ -100,6 +102,7 @@ async def test_the_audit_record_is_filtered_exported_and_verified(worked):
         await tagmate(worked, "audit", "verify")
 
 
+@pytest.mark.both_stores
 async def test_logs_list_runs_and_summarise_only_those_that_are_not_trivial(worked):
     worked.model.respond = lambda body: "1: Exported the plan\n7: Not asked for"
     first, second, third = await as_json(worked, "logs")

@@ -80,7 +80,7 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def place(folder: str, name: str) -> str:
-    return f"#{name}" if name else folder
+    return f"#{name}" if name and not folder.startswith("local-") else folder
 
 
 def facts(detail: Mapping[str, Any] | None) -> str:

@@ -15,10 +15,10 @@ _NAME = r"(?:[\w`*\\-]{1,40}[ :=]{1,3}){0,7}?"
 _AMOUNT = r"[`*]{0,2}(?:(?:us)?[$€£] ?)?[0-9.][\w.,'’ $%/`*]{0,40}"
 
 
-def describe(standing: Standing, *, installation: bool = True) -> str:
+def describe(standing: Standing, whose: str = "This channel", *, installation: bool = True) -> str:
     """In Markdown. Without `installation`, it leaves out what is spent in other channels."""
     lines = [
-        f"**This channel {when}:** {tokens:,} tokens, {dollars(money / DOLLAR)}"
+        f"**{whose} {when}:** {tokens:,} tokens, {dollars(money / DOLLAR)}"
         for when, (tokens, money) in (("today", standing.today), ("this month", standing.month))
     ]
     shown = [b for b in standing.balances if installation or not b.cap.installation]

@@ -5,19 +5,20 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import select
+from sqlalchemy import select, true
 
 from tagmate.commands.changes import authorise
 from tagmate.config.amounts import parse_amount
 from tagmate.config.budget import ALERT, Value, key_named, parse_limit, with_limit
 from tagmate.config.channels import DEFAULT
-from tagmate.core.chat import Role
+from tagmate.core.chat import Channel, Person, Role
 from tagmate.core.errors import TagmateError
 from tagmate.governance import audit, ledger
 from tagmate.governance.caps import DOLLAR, Balance, Cap, Payer, Pot
 from tagmate.runtime import at_cap
 from tagmate.runtime.at_cap import Wait
 from tagmate.runtime.context import Context, Scope
+from tagmate.runtime.services import Services
 from tagmate.store import schema
 from tagmate.store.database import Tx
 from tagmate.store.schema import runs
@@ -30,24 +31,30 @@ _MOST_GRANTED = 10**15  # Tokens, or a million dollars.
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    today: tuple[int, int]  # The channel's tokens and money, capped or not.
+    today: tuple[int, int]  # Tokens and money of the channel, or else the installation.
     month: tuple[int, int]
     balances: list[Balance]  # Of the channel, the installation and the person who is looking.
     per_request: list[Cap]
     waiting: list[Wait]
 
 
+def outside_channels(services: Services, person: Person) -> Scope:
+    """For the installation's limits and the default's, which belong to no channel."""
+    return Scope(services, 0, Channel("local", "", ""), person)
+
+
 async def standing(scope: Scope) -> Standing:
-    caps = scope.services.meter.caps(scope.config.budget)
+    nowhere = not scope.channel_id
+    caps = scope.services.meter.caps(None if nowhere else scope.config.budget)
     payer = Payer.someone(scope.channel_id, scope.channel, scope.person)
 
     def read(tx: Tx) -> Standing:
         return Standing(
-            ledger.spent(tx, payer, Pot("day")),
-            ledger.spent(tx, payer, Pot("month")),
+            ledger.spent(tx, payer, Pot("day", nowhere)),
+            ledger.spent(tx, payer, Pot("month", nowhere)),
             ledger.balances(tx, payer, caps),
             [cap for cap in caps if cap.pot.period == "request"],
-            at_cap.waits(tx, runs.c.channel_id == scope.channel_id),
+            at_cap.waits(tx, true() if nowhere else runs.c.channel_id == scope.channel_id),
         )
 
     return await scope.db.read(read)

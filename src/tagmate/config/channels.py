@@ -121,7 +121,7 @@ class ChannelFiles:
         self._budget = Budget()
         self._layers: dict[str, tuple[object, Layer]] = {}
         # Told, on any thread, of each folder that is read anew, by its path within DATA_DIR.
-        self.watchers: list[Callable[[str], None]] = []
+        self.watchers: list[Callable[[str], object]] = []
         self.installation = InstallationFiles(settings, self._changed)
 
     def load(self, folder: str) -> ChannelConfig:

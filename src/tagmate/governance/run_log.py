@@ -94,7 +94,7 @@ def show_run(tx: Tx, run_id: int, within: Filter) -> tuple[LoggedRun, list[Step]
         detail = act.detail and orjson.loads(act.detail) | results.get(act.id, {})
         timed.append((act.at, act.action, act.actor, detail))
     timed.sort(key=lambda step: step[0])
-    return found[0], [Step(round(max(at - run.asked_at, 0), 2), *rest) for at, *rest in timed]
+    return found[0], [Step(round(max(t[0] - run.asked_at, 0), 2), *t[1:]) for t in timed]
 
 
 def lacking_summaries(listed: Iterable[LoggedRun]) -> list[int]:

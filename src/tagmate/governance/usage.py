@@ -81,7 +81,8 @@ def _name(tx: Tx, by: Sequence[str], records: Sequence[dict[str, Any]]) -> None:
         latest: dict[str, int] = {}
         for record in records:
             latest[record["person"]] = max(latest.get(record["person"], 0), record["run"] or 0)
-        ids, names = list(latest.values()), {}
+        ids = list(latest.values())
+        names: dict[str, str] = {}
         for start in range(0, len(ids), 5000):
             asked = select(runs.c.requester_id, runs.c.requester_name)
             found = tx.all(asked.where(runs.c.id.in_(ids[start : start + 5000])))

@@ -107,7 +107,7 @@ def grant(
     cap, services = balance.cap, scope.services
     granted = ledger.extend(tx, balance, amount)
     detail = {"limit": cap.name, "amount": cap.amount(amount), "account": balance.account}
-    audit.record(tx, "budget_grant", by.id, scope.channel_id, run_id, **detail)
+    audit.record(tx, "budget_grant", by.id, scope.channel_id or None, run_id, **detail)
     if services.serving:
         said = f"<@{by.id}|{by.name}> granted {cap.amount(amount)} more."
         _review(tx, services, waits(tx, runs.c.channel_id == scope.channel_id), said)

@@ -1,15 +1,19 @@
 """`tagmate budget`: a channel's limits, and the installation's."""
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from tagmate.cli import common
-from tagmate.cli.common import HOME_CHANNEL, ChannelOption
+from tagmate.cli.common import ChannelOption
 
 if TYPE_CHECKING:
     from tagmate.commands.limits import Level
+    from tagmate.runtime.context import Scope
+
+T = TypeVar("T")
 
 Limit = Annotated[str, typer.Argument(help="Such as max_usd_per_month.")]
 Installation = Annotated[bool, typer.Option("--installation", help="For all channels together.")]
@@ -25,12 +29,7 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="budget")
 
 
-def show(
-    ctx: typer.Context,
-    channel: Annotated[
-        str | None, typer.Option("--channel", "-c", help="A channel's folder name, id or '#name'.")
-    ] = None,
-) -> None:
+def show(ctx: typer.Context, channel: ChannelOption = "") -> None:
     """Show what is used of each limit, change limits, or grant more."""
     if ctx.invoked_subcommand:
         if channel:
@@ -38,10 +37,10 @@ def show(
         return
     from tagmate.commands import budget, limits
 
-    standing = common.in_channel(ctx, channel or HOME_CHANNEL, limits.standing)
-    _print(budget.describe(standing).replace("This channel", channel or HOME_CHANNEL))
+    standing = _as_operator(ctx, channel, limits.standing)
+    _print(budget.describe(standing, "This channel" if channel else "This installation"))
     for wait in standing.waiting:
-        _print(f"- Run {wait.run.id}: {wait.words}")
+        _print(f"- Run {wait.run.id} in {wait.run.place.channel.folder}: {wait.words}")
 
 
 def set_limit(
@@ -56,10 +55,12 @@ def set_limit(
     from tagmate.commands import budget, limits
 
     level = _level(channel, default, installation)
-    changed = common.in_channel(
-        ctx, channel or HOME_CHANNEL, lambda scope: limits.set_limit(scope, limit, amount, level)
+    changed = _as_operator(
+        ctx, channel, lambda scope: limits.set_limit(scope, limit, amount, level)
     )
     _print(budget.changed(*changed))
+    if changed[1] == 0:
+        common.say("That stops all spending there. A shell reads $50 as 0: write 50 or '$50'.")
 
 
 def reset(
@@ -73,9 +74,7 @@ def reset(
     from tagmate.commands import limits
 
     level = _level(channel, default, installation)
-    key = common.in_channel(
-        ctx, channel or HOME_CHANNEL, lambda scope: limits.reset_limit(scope, limit, level)
-    )
+    key = _as_operator(ctx, channel, lambda scope: limits.reset_limit(scope, limit, level))
     _print(f"{key} is no longer set there.")
 
 
@@ -90,16 +89,29 @@ def grant(
     """Allow more until the day, month or request is over. What waits then goes on."""
     from tagmate.commands import budget, limits
 
-    if not (channel or installation):
-        raise typer.BadParameter("Choose --channel or --installation.")
+    if not channel and (run or not installation):
+        raise typer.BadParameter("Name a --channel, or choose --installation with no --run.")
     if not amount and not run:  # Most likely a shell has taken $5 for a variable.
         raise typer.BadParameter("Say how much, such as 500k or 5usd, or name a --run.")
-    granted = common.in_channel(
+    granted = _as_operator(
         ctx,
-        channel or HOME_CHANNEL,
+        channel,
         lambda s: limits.grant(s, amount, limit=limit, installation=installation, run_id=run),
     )
     _print(f"Granted. {budget.line(granted)}.")
+
+
+def _as_operator(ctx: typer.Context, channel: str, work: Callable[["Scope"], Awaitable[T]]) -> T:
+    if channel:
+        return common.in_channel(ctx, channel, work)
+    from tagmate.commands.limits import outside_channels
+    from tagmate.platforms.local.names import shell_user
+
+    async def main() -> T:
+        async with common.opened(common.settings(ctx)) as app:
+            return await work(outside_channels(app.services, shell_user()))
+
+    return common.run(main())
 
 
 def _level(channel: str, default: bool, installation: bool) -> "Level":

@@ -21,7 +21,7 @@ def register(app: typer.Typer) -> None:
 def logs(
     ctx: typer.Context,
     run: Annotated[
-        int | None, typer.Argument(min=1, max=2**62, help="Show this run's steps.")
+        int | None, typer.Argument(min=1, max=10**12, help="Show this run's steps.")
     ] = None,
     channel: reports.Channels = None,
     person: reports.Who = None,
