@@ -44,6 +44,8 @@ PROVIDERS: Mapping[str, Provider] = {
     "compatible": Provider("The model server", "COMPATIBLE_API_KEY", "COMPATIBLE_BASE_URL"),
 }
 GATEWAYS = ("vercel", "openrouter")
+# Coding agents, which are named as providers are, and whose models each one uses.
+AGENTS = {"claude-code": "anthropic", "codex": "openai"}
 BARE_NAMES = {"claude-": "anthropic", r"gpt-\d|chatgpt-|o\d(-|$)": "openai", "gemini-": "gemini"}
 
 # Behind a gateway the vendor stays the same too, so background work reaches nobody new.
@@ -80,18 +82,25 @@ class Route:
         return f"{self.provider}/{self.model}"
 
 
+def agent_of(name: str | None) -> str:
+    """The coding agent that a model's name means, if any."""
+    prefix = (name or "").strip().partition("/")[0].lower()
+    return prefix if prefix in AGENTS else ""
+
+
 def split_name(name: str) -> tuple[str, str]:
+    """Only a coding agent can be named without a model."""
     name = name.strip()
     prefix, slash, model = name.partition("/")
     if re.fullmatch(r"[\w./:@~+-]{1,200}", name, re.ASCII) and ".." not in name:
-        if slash and model and prefix.lower() in PROVIDERS:
+        if agent_of(name) or (slash and model and prefix.lower() in PROVIDERS):
             return prefix.lower(), model
         for pattern, provider in BARE_NAMES.items():
             if not slash and re.match(pattern, name.lower()):
                 return provider, name.lower()
     raise ConfigError(
         f"{name[:80]!r} names no model. Write provider/model, as in anthropic/claude-sonnet-4-6. "
-        f"The providers are {', '.join(PROVIDERS)}."
+        f"The providers are {', '.join(PROVIDERS)}. The coding agents are {', '.join(AGENTS)}."
     )
 
 
@@ -160,6 +169,8 @@ def _choice(env: Env, variable: str, *choices: str) -> str:
 
 def route_to(name: str, env: Env) -> Route:
     provider, model = split_name(name)
+    if provider in AGENTS:
+        raise ConfigError(f"{provider} is a coding agent, so it can only be a channel's `model`.")
     entry = PROVIDERS[provider]
     url = base_url(provider, env)
     official = urlsplit(url).hostname == urlsplit(entry.url).hostname

@@ -1,0 +1,1 @@
+"""Coding agents as the engine of a channel."""
