@@ -72,6 +72,7 @@ messages = Table(
     UniqueConstraint("channel_id", "key"),
     Index("messages_by_time", "channel_id", "at"),
     Index("messages_by_thread", "channel_id", "thread", "at"),
+    Index("messages_by_arrival", "channel_id", "id"),
     sqlite_autoincrement=True,
 )
 Index("messages_by_run", messages.c.run_id, sqlite_where=messages.c.run_id.is_not(None))

@@ -1,0 +1,34 @@
+"""One spelling for each name, and errors that show a call that would work."""
+
+import json
+import re
+import unicodedata
+
+from tagmate.core.errors import TagmateError
+
+GLOBAL = ""  # The project of what belongs to none.
+MAIN_AGENT = "assistant"
+
+
+def plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().lower()
+
+
+def slug(name: str) -> str:
+    """For names that were not chosen for the hub, such as a folder's or `plugin:Code Reviewer`."""
+    return re.sub(r"[^\w.-]+", "-", plain(name)).strip("-._")[:64]
+
+
+def channel_name(written: str) -> str:
+    name = plain(written).removeprefix("#")
+    if not re.fullmatch(r"[^\W_][\w-]{0,59}", name):
+        raise TagmateError(
+            f"{written[:80]!r} can't name a channel. Use up to 60 letters, digits, - and _, "
+            f"such as {slug(name).replace('.', '-')[:60] or 'dev'!r}."
+        )
+    return name
+
+
+def call(tool: str, **arguments: object) -> str:
+    shown = (f"{name}={json.dumps(v, ensure_ascii=False)}" for name, v in arguments.items())
+    return f"{tool}({', '.join(shown)})"
