@@ -38,6 +38,11 @@ class Settings(BaseModel):
     data_dir: Path
     database_url: str | None = Field(None, repr=False)
 
+    temporal_address: str | None = None
+    temporal_namespace: str = "default"
+    temporal_task_queue: str = "tagmate"
+    temporal_tls: bool | None = None
+
     llm_model: str = "claude-sonnet-4-6"
     llm_thinking: Level | None = None
     llm_fallback_model: str | None = None

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
 import structlog
@@ -17,7 +18,6 @@ from tagmate.core.errors import (
 )
 from tagmate.core.model import Response
 from tagmate.core.platform import Post
-from tagmate.delivery.progress import Progress
 from tagmate.governance import approvals, audit
 from tagmate.governance.caps import CapReached
 from tagmate.runtime import admitting, approving, at_cap, endings, hearing, intake
@@ -50,20 +50,18 @@ async def advance(services: Services, conversation_id: int) -> None:
         return
     run = begun.transcript.run
     ctx = Context.of(services, run, begun.transcript)
-    progress = Progress(run.requester.id, endings.stop_button(run), expected=False)
-    started = time.monotonic() - run.worked
-    with contextlib.ExitStack() as stack:
-        if endings.shows_work(services, run):
-            stack.enter_context(services.outbox.live(endings.reply_address(run), progress))
+    with contextlib.ExitStack() as shown:
+        turn = RunTurn(ctx, begun.heard, shown)
+        turn.show()
         try:
-            post = await _work(ctx, begun, progress, started)
-            await ctx.db.write(_conclude, ctx, post, time.monotonic() - started)
+            post = await _work(ctx, begun, turn)
+            await ctx.db.write(_conclude, ctx, post, turn.worked)
         except NeedsApproval as need:
-            await ctx.db.write(approving.pause, ctx, ctx.config, need, time.monotonic() - started)
+            await ctx.db.write(approving.pause, ctx, ctx.config, need, turn.worked)
         except Suspend as suspend:
-            await ctx.db.write(suspend.park, time.monotonic() - started)
+            await ctx.db.write(suspend.park, turn.worked)
         except CapReached as reached:
-            await ctx.db.write(at_cap.meet, services, ctx.run, reached, time.monotonic() - started)
+            await ctx.db.write(at_cap.meet, services, ctx.run, reached, turn.worked)
         except Ended:
             pass
         except StoreError:
@@ -97,7 +95,7 @@ def _begin(tx: Tx, services: Services, conversation_id: int) -> _Begun | None:
     return _Begun(heard.transcript, heard)
 
 
-async def _work(ctx: Context, begun: _Begun, progress: Progress, started: float) -> Post | None:
+async def _work(ctx: Context, begun: _Begun, turn: RunTurn) -> Post | None:
     services, run = ctx.services, ctx.run
     kind = services.registry.kinds.get(run.kind)
     if kind is None:
@@ -107,19 +105,21 @@ async def _work(ctx: Context, begun: _Begun, progress: Progress, started: float)
     await admitting.admit(ctx)
     if kind.admit:
         await kind.admit(ctx)
-    progress.expected = kind.speaks == "always"
-    turn = RunTurn(ctx, progress, begun.heard)
-    async with _time_limits(services, started, None if kind.perform else lambda: turn.active_at):
+    turn.progress.expected = kind.speaks == "always"
+    turn.active_at = time.monotonic()
+    async with _time_limits(services, turn, may_idle=bool(kind.perform)):
         if kind.perform:
             text = await kind.perform(ctx)
             return Post(text) if text else None
         if begun.misses_thread:
             await _read_thread(ctx)
+        model = kind.model(ctx) if kind.model else ctx.config.llm.model or ""
+        coder = services.registry.coder(model)
         try:
-            response = await services.backend.run(turn)
+            response = await (coder.run(turn, model) if coder else services.backend.run(turn))
         except Silence:
             return None
-    return _answer(ctx, response, time.monotonic() - started)
+    return _answer(ctx, response, turn.worked)
 
 
 def _answer(ctx: Context, response: Response, seconds: float) -> Post:
@@ -166,29 +166,27 @@ async def _read_thread(ctx: Context) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _time_limits(
-    services: Services, started: float, active_at: Callable[[], float] | None
-) -> AsyncIterator[None]:
+async def _time_limits(services: Services, turn: RunTurn, may_idle: bool) -> AsyncIterator[None]:
     idle, total = services.settings.tagmate_idle_seconds, services.settings.tagmate_run_seconds
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
     def check() -> None:
         nonlocal timer
-        deadline = min(started + total, active_at() + idle) if active_at else started + total
+        deadline = min(turn.started + total, math.inf if may_idle else turn.active_at + idle)
         if (left := deadline - time.monotonic()) > 0:
             timer = loop.call_later(left, check)
         else:
             timeout.reschedule(0)
 
-    timer = loop.call_later(min(idle, started + total - time.monotonic()), check)
+    timer = loop.call_later(min(idle, total - turn.worked), check)
     try:
         async with asyncio.timeout(None) as timeout:
             yield
     except TimeoutError:
         if not timeout.expired():
             raise
-        if time.monotonic() >= started + total:
+        if turn.worked >= total:
             raise LimitReached(f"I stopped after {_duration(total)} of work.") from None
         raise LimitReached(f"I stopped because nothing happened for {_duration(idle)}.") from None
     finally:

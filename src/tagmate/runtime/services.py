@@ -1,6 +1,6 @@
 """The parts of a running Tagmate, as `app` wires them together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tagmate.config.channels import ChannelFiles
 from tagmate.config.settings import Settings
@@ -9,6 +9,7 @@ from tagmate.core.chat import Channel, Person
 from tagmate.core.engine import Engine
 from tagmate.core.errors import ConfigError
 from tagmate.core.model import Models
+from tagmate.core.news import News
 from tagmate.core.platform import Platform
 from tagmate.core.tasks import Tasks
 from tagmate.delivery.outbox import Outbox
@@ -37,6 +38,8 @@ class Services:
     tasks: Tasks  # Cancelled at shutdown.
     owner: str  # Marks this process's runs.
     serving: bool  # False in a terminal that runs the teammate only for its own conversation.
+    news: News = field(default_factory=News)
+    leads: bool  # The one server that listens, sends and does upkeep: in a cluster, the gateway.
 
     def platform(self, channel: Channel) -> Platform:
         return self.registry.platforms[channel.platform]

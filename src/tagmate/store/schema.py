@@ -339,3 +339,36 @@ pairings = Table(
     Column("code", Text),  # Null once it is paired.
     required("at", Double),  # When the code was made, or else when it was paired.
 )
+
+# Who can take part in local channels.
+local_people = Table(
+    "local_people",
+    metadata,
+    Column("id", Text, primary_key=True),
+    required("name", Text),
+    required("timezone", Text),
+    required("origin", Text),  # "shell", "invited" or "oidc".
+    required("role", Integer),
+    required("seen_at", Double),  # When they last signed in, or 0.
+)
+
+# What a chat platform would keep of our posts beside their text: buttons, a footer, a file.
+local_posts = Table(
+    "local_posts",
+    metadata,
+    Column("key", Text, primary_key=True),
+    reference("channel_id", "channels"),
+    required("thread", Text),
+    required("body", Text),
+    required("at", Double),
+    Index("local_posts_by_thread", "channel_id", "thread", "at"),
+)
+
+console_sessions = Table(
+    "console_sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),  # Of its secret, which is not kept.
+    required("kind", Text),  # A one-time "link", or the "session" that it became.
+    *(required(name, Text) for name in ("platform", "workspace", "person_id", "name")),
+    required("expires_at", Double),
+)
