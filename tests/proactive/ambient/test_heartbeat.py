@@ -3,7 +3,7 @@ import re
 from datetime import UTC, datetime
 
 from tests.fakes.slack import ALICE, BOB, GENERAL, GUEST
-from tests.proactive.ambient.clock import DAY, HOUR, MINUTE
+from tests.proactive.ambient.clock import DAY, HOUR
 from tests.proactive.ambient.threads import START
 from tests.proactive.ambient.world import simulated
 
@@ -87,7 +87,7 @@ async def test_after_an_outage_it_waits_for_a_slot_and_beats_once(room):
 async def test_a_broken_file_only_puts_it_off(room):
     await room.say("We are blocked on the lease")
     room.set_up("heartbeat = 'often'")
-    await room.wait(DAY + 90 * MINUTE)
+    await room.wait(DAY + 7 * HOUR)
     assert not room.model.requests
     room.set_up()
     await room.wait(DAY)

@@ -5,7 +5,7 @@ from tests.proactive.ambient.month import live_through
 
 
 async def test_a_month_of_200_channels_through_kills(tmp_path):
-    month = await live_through(tmp_path, busy_days=1, kill_rate=0.06)
+    month = await live_through(tmp_path, busy_days=1, kill_rate=0.1)
     assert month.kills
     assert month.posts >= month.dropped > 0
     assert not any(month.faults.values()), month

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from tagmate.proactive.ambient.phrases import Phrases
 from tagmate.recall.english import MONTHS
 
-_CLOSE = 17  # "By Friday" means by the end of its working day.
+CLOSE = 17  # "By Friday" means by the end of its working day.
 _AHEAD = {
     0: Phrases(
         """
@@ -74,7 +74,7 @@ def deadline(text: str, said: datetime) -> datetime | None:
     if span := re.search(rf"\b(?:within|in|give me) ({_COUNT}) (hour|day|week)", text):
         return said + timedelta(hours=(_COUNTS.get(span[1]) or int(span[1])) * _HOURS[span[2]])
     hour = _hour(text)
-    today = said.replace(hour=_CLOSE if hour is None else hour, minute=0, second=0, microsecond=0)
+    today = said.replace(hour=CLOSE if hour is None else hour, minute=0, second=0, microsecond=0)
     days = list(_dates(text, today)) or list(_named_days(text, today))
     if not days and hour is not None and today > said:
         return today

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import BindParameter, bindparam, delete, select, update
@@ -11,6 +11,7 @@ from tagmate.core.chat import Message, Reaction
 from tagmate.core.errors import ConfigError
 from tagmate.proactive import cron
 from tagmate.proactive.ambient import record
+from tagmate.proactive.ambient.deadlines import CLOSE
 from tagmate.proactive.ambient.policy import Policy, policy_of
 from tagmate.proactive.ambient.record import DAY
 from tagmate.proactive.ambient.signs import Sign, signs
@@ -90,10 +91,11 @@ def _for_heartbeat(policy: Policy, found: Sequence[Sign], said: datetime) -> lis
     if not (found and policy.heartbeat):
         return []
     sign, at = found[-1], said.timestamp()
-    patience = policy.nudge_after_hours * 3600
+    earliest = max(at + policy.nudge_after_hours * 3600, time.time())
     if sign.by is None and found[0].matter not in URGENT:
-        patience = max(patience, DAY)
-    earliest = max(at + patience, time.time())
+        # One request then covers a whole day's loose ends, and the next day's deadlines too.
+        close = (said + timedelta(days=1)).replace(hour=CLOSE, minute=0, second=0, microsecond=0)
+        earliest = max(earliest, close.timestamp() - _LEADS[0] * 3600)
     if sign.by is None:
         return [_row(HEARTBEAT, sign.matter, said, policy.beat_after(earliest))]
     by = sign.by.timestamp()
