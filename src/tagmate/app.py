@@ -189,6 +189,7 @@ def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embe
         tasks=Tasks(),
         owner=owner,
         serving=serving,
+        leads=serving,
     )
     return services, engine
 
@@ -196,7 +197,10 @@ def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embe
 async def _load_model(services: Services) -> None:
     """Its SDK takes a second to import, which the first mention should not wait for."""
     try:
-        await services.models.get(services.files.load("default").llm.model or "")
+        config = services.files.load("default")
+        name = config.llm.model or ""
+        coder = services.registry.coder(name)
+        await (coder.check(config, name) if coder else services.models.get(name))
     except TagmateError as error:
         log.warning("the default model can't be used", cause=str(error))
 

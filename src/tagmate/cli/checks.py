@@ -23,6 +23,7 @@ from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.core.model import Prompt, Said
 from tagmate.core.secrets import Redactor
 from tagmate.models import Providers
+from tagmate.models.catalog import agent_of
 from tagmate.platforms.local.names import local_channel, shell_user
 from tagmate.runtime import asking
 from tagmate.runtime.context import Context
@@ -194,6 +195,8 @@ async def _model(settings: Settings, registry: Registry) -> Check:
     except ConfigError as error:
         fix = " ".join((str(error), *model_advice(settings)))
         return Check("Model", "fail", f"{name} is not set up.", fix)
+    if agent_of(name):
+        return Check("Model", "ok", f"{name} is a coding agent, so no request was made.")
     try:
         await _try_model(settings, name, registry)
     except TagmateError as error:

@@ -11,6 +11,7 @@ from tagmate.core.chat import Role
 from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.model import Thinking
 from tagmate.governance import audit
+from tagmate.models.catalog import split_name
 from tagmate.runtime.approving import set_rule, spelt
 from tagmate.runtime.asking import check_model, in_full
 from tagmate.runtime.context import Scope
@@ -42,7 +43,10 @@ async def set_model(scope: Scope, name: str | None) -> None:
         else:
             choices = ", ".join(f"`{model}`" for model in offered)
             await authorise(scope, Role.OPERATOR, f"choose a model other than {choices}")
-        name = (await scope.services.models.get(name)).name
+        if coder := scope.services.registry.coder(name):
+            await coder.check(scope.config, name := "/".join(filter(None, split_name(name))))
+        else:
+            name = (await scope.services.models.get(name)).name
         check_model(scope.config, name)
     await _set_llm(scope, doing, "model", name)
 

@@ -13,7 +13,7 @@ LEVELS: tuple[Thinking, ...] = get_args(Thinking)
 
 # What tells "model gpt-4o" from "model churn".
 _FAMILIES = (
-    r"claude|sonnet|opus|haiku|gpt|chatgpt|o\d|gemini|gemma|llama|mistral|qwen|deepseek|grok"
+    r"claude|sonnet|opus|haiku|gpt|chatgpt|o\d|gemini|gemma|llama|mistral|qwen|deepseek|grok|codex"
 )
 _NAME = rf"[\[<]?(?:[\w-]{{3,40}}/|{_FAMILIES})\S{{0,500}}"
 _RESET = f"{nearly('reset')}|default"

@@ -14,7 +14,7 @@ from tagmate.core import tokens
 from tagmate.core.errors import ConfigError, ModelError
 from tagmate.core.model import Model, Prompt, Rates, Response, Usage
 from tagmate.governance import audit, ledger
-from tagmate.governance.caps import Cap, CapReached, Payer, caps_of
+from tagmate.governance.caps import DOLLAR, Cap, CapReached, Payer, caps_of
 from tagmate.governance.ledger import Allowance, Ask, Hold
 from tagmate.store.database import Database, Tx
 from tagmate.store.runs import Run
@@ -61,7 +61,27 @@ class Meter:
     ) -> Response:
         """Make one request within the caps. `keep` shares the transaction that settles it."""
         sizes = tokens.most_input(prompt), tokens.likely_input(prompt), prompt.max_output
-        ask, own = self.quote(Payer.of(run), budget, model, purpose, *sizes)
+        return await self.spend(
+            run,
+            self.quote(Payer.of(run), budget, model, purpose, *sizes),
+            lambda output, count: model.request(replace(prompt, max_output=output), count),
+            on_text=on_text,
+            keep=keep,
+            allowance=allowance,
+        )
+
+    async def spend(
+        self,
+        run: Run,
+        quote: tuple[Ask, Rates | None],
+        make: Callable[[int, Callable[[str], None]], Awaitable[Response]],
+        *,
+        on_text: Callable[[str], None],
+        keep: Callable[[Tx, Response], None] | None = None,
+        allowance: Allowance | None = None,
+    ) -> Response:
+        """The same for a request in any form. `make` is given its output limit and `on_text`."""
+        ask, own = quote
         hold = await self._hold(ask, allowance)
         written = 0
 
@@ -71,7 +91,7 @@ class Meter:
             on_text(text)
 
         try:
-            response = await model.request(replace(prompt, max_output=hold.output), count)
+            response = await make(hold.output, count)
         except BaseException as error:
             # Providers report nothing for a broken or cancelled stream, and may bill all of it.
             if isinstance(error, ModelError) and not error.billed and not written:
@@ -101,6 +121,22 @@ class Meter:
         if reached := await self._db.write(settle):
             raise reached
         return response
+
+    async def check(self, ask: Ask, allowance: Allowance | None) -> None:
+        """Raises unless there is room for this request now. It holds nothing."""
+        self._db.write(ledger.settle, await self._hold(ask, allowance), _NOTHING)
+
+    def charge(self, run: Run, ask: Ask, used: Usage, estimated: bool) -> asyncio.Future[None]:
+        """Charge a request that a signed-in coding agent has made without us."""
+        used = _priced(used, ask.rates)
+        guess = used.input + used.output, round((used.cost or 0) * DOLLAR)
+
+        def charge(tx: Tx) -> None:
+            hold = ledger.reserve(tx, replace(ask, caps=()))
+            assert hold
+            self._settle(tx, run, ask, hold, used, guess if estimated else None)
+
+        return self._db.write(charge)
 
     async def embed(
         self,

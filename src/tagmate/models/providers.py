@@ -4,7 +4,7 @@ import asyncio
 
 from tagmate.core.model import Model
 from tagmate.models.base import Connected, Traits
-from tagmate.models.catalog import Env, Route, cheaper_than, route_to
+from tagmate.models.catalog import Env, Route, agent_of, cheaper_than, route_to, split_name
 from tagmate.models.ollama import ollama_traits
 
 
@@ -17,6 +17,8 @@ class Providers:
 
     def check(self, name: str) -> str:
         """The name as "provider/model". Raises ConfigError, saying what to set."""
+        if agent_of(name):  # How it connects is checked by the plugin that runs it.
+            return "/".join(filter(None, split_name(name)))
         return route_to(name, self._env).name
 
     def cheaper(self, name: str) -> str:

@@ -57,8 +57,8 @@ def _listing(route: Route) -> tuple[Any, Any] | None:
     return None
 
 
-def listed_rates(route: Route) -> Rates | None:
-    return _rates(listed[1], 0) if (listed := _listing(route)) else None
+def listed_rates(route: Route, input_tokens: int = 0) -> Rates | None:
+    return _rates(listed[1], input_tokens) if (listed := _listing(route)) else None
 
 
 def _rates(model: Any, input_tokens: int) -> Rates | None:

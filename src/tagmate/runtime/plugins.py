@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 import structlog
 from pydantic import TypeAdapter
@@ -15,9 +15,12 @@ from tagmate.config.policy import core_schemas
 from tagmate.config.settings import Settings
 from tagmate.core.chat import Channel, Click, Message, Reaction
 from tagmate.core.checks import Check
+from tagmate.core.errors import ConfigError
 from tagmate.core.http import Handler, Route
+from tagmate.core.model import Response
 from tagmate.core.platform import Adapter, Platform, Post
 from tagmate.core.secrets import Redactor, cleaned
+from tagmate.models.catalog import agent_of
 from tagmate.runtime.tool import Output, Tool, from_function
 from tagmate.store.database import Tx
 from tagmate.store.messages import Line
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from tagmate.runtime.echo import Echo
     from tagmate.runtime.erasing import Erasure
     from tagmate.runtime.services import Services
+    from tagmate.runtime.turn import RunTurn
 
 log = structlog.get_logger()
 
@@ -62,6 +66,19 @@ class Kind:
     discreet: bool = False  # Only its answer is posted: no progress, and no word of a failure.
     # The tokens that it may still take, if it has a share of the channel's budget.
     allowance: Callable[[Tx, Run, "ChannelConfig"], int] | None = None
+    model: Callable[["Context"], str] | None = None  # A coding agent, whatever the channel's model.
+
+
+class Coder(Protocol):
+    """Runs the coding agents. `model` is such as "codex" or "claude-code/opus"."""
+
+    async def run(self, turn: "RunTurn", model: str) -> Response: ...
+
+    async def check(self, config: "ChannelConfig", model: str) -> None:
+        """Raises ConfigError if the channel could not use it."""
+
+    def helper(self, config: "ChannelConfig") -> str:
+        """The same provider's model for background work, or "" if there is none."""
 
 
 class Hooks(list[H]):
@@ -88,6 +105,7 @@ class Registry:
         # What a button does, by its action. The post returned is shown to the clicker alone.
         self.actions: dict[str, Callable[[Scope, Click], Awaitable[Post | None]]] = {}
         self.failures: dict[str, str] = {}
+        self.coders: dict[str, Coder] = {}  # By agent.
         # Tools that depend on the channel. Asked before every model request, so keep it quick.
         self.toolset: Hooks[Callable[[Context], Awaitable[Iterable[Tool]]]] = Hooks()
         # Standing text, after CHANNEL.md. It should rarely change: prompts are cached.
@@ -187,6 +205,12 @@ class Registry:
     def add_policy(self, name: str, schema: Any) -> None:
         """Let `tools.toml` have a `[name]` table, or `[[name]]` for a list, of this type."""
         _add(self.schemas, name, TypeAdapter(schema))
+
+    def coder(self, model: str | None) -> Coder | None:
+        """None if the name is not a coding agent's."""
+        if (agent := agent_of(model)) and agent not in self.coders:
+            raise ConfigError(f"The plugin that runs {agent} is not installed.")
+        return self.coders.get(agent)
 
     def clean(self, text: str) -> str:
         return cleaned(self.redact, text)

@@ -31,11 +31,11 @@ async def build(
     """`share` is how much of the model's context to fill; estimates are never exact."""
     thinking = ctx.config.llm.thinking
     output = min(model.output_limit(thinking), model.context_window // 4)
-    prompt = Prompt(await _instructions(ctx), (), tuple(tools), thinking, output)
+    prompt = Prompt(await instructions(ctx), (), tuple(tools), thinking, output)
     most = ctx.services.settings.tagmate_thread_tokens
     room = int((model.context_window - output) * share) - tokens.likely_input(prompt)
     room = max(min(room, most), 500)
-    channel = _window(window, room // 4)
+    channel = channel_window(window, room // 4)
     room -= _size(channel)
     blocks = ctx.transcript.blocks(longest=room)
     if _size(_conversation(ctx, blocks)) > room:
@@ -44,7 +44,7 @@ async def build(
     return replace(prompt, items=(*channel, *_conversation(ctx, blocks)))
 
 
-async def _instructions(ctx: Context) -> str:
+async def instructions(ctx: Context) -> str:
     parts = [wording.standing(ctx.channel)]
     if ctx.config.instructions:
         parts.append(f"# This channel's instructions\n{ctx.config.instructions}")
@@ -53,7 +53,7 @@ async def _instructions(ctx: Context) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _window(lines: Sequence[Line], room: int) -> list[Item]:
+def channel_window(lines: Sequence[Line], room: int) -> list[Item]:
     shown = wording.window(lines)
     while shown and tokens.likely(text := "\n".join(shown)) > room:
         shown = shown[len(shown) // 4 + 1 :]
@@ -111,7 +111,7 @@ async def _compact(ctx: Context, blocks: Sequence[Block], room: int) -> None:
         return
     run, earlier = ctx.run, ctx.transcript.summary
     texts = [earlier.body["text"]] if earlier else []
-    texts += (_as_text(item) for block in old for item in block.items)
+    texts += (as_text(item) for block in old for item in block.items)
     messages = {block.message_id for block in old if block.message_id}
     messages.update(earlier.body["messages"] if earlier else ())
     through = max((block.entry_id for block in old if not block.message_id), default=0)
@@ -139,7 +139,7 @@ async def _summary(ctx: Context, text: str, limit: int) -> str:
     return wording.clip(text, limit * 2)
 
 
-def _as_text(item: Item) -> str:
+def as_text(item: Item) -> str:
     if isinstance(item, Response):
         calls = (f"(called {c.name} {wording.clip(c.arguments, 500)})" for c in item.calls)
         return wording.indented(" ".join(("(you):", item.text, *calls)))

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 import structlog
@@ -10,7 +11,8 @@ import structlog
 from tagmate.core.errors import ConfigError, LimitReached, ModelError
 from tagmate.core.model import Model, Response, ToolSpec
 from tagmate.delivery.progress import Progress
-from tagmate.runtime import asking, hearing, prompting, wording
+from tagmate.models.catalog import agent_of
+from tagmate.runtime import asking, endings, hearing, prompting, wording
 from tagmate.runtime.context import Context
 from tagmate.runtime.gate import MAX_RESULT, Gate, find_tool
 from tagmate.runtime.hearing import Heard
@@ -22,7 +24,7 @@ from tagmate.store.messages import Line
 
 log = structlog.get_logger()
 
-_SILENCE = ToolSpec(
+SILENCE = ToolSpec(
     "stay_silent",
     "End your turn and post nothing. For messages that need no reply from you.",
     {"type": "object", "properties": {}},
@@ -36,29 +38,46 @@ class Silence(Exception):
 
 
 class RunTurn:
-    def __init__(self, ctx: Context, progress: Progress, heard: Heard | None) -> None:
-        self._ctx, self._progress, self._heard = ctx, progress, heard
-        self._tools: dict[str, Tool] | None = None
-        self._window: list[Line] | None = None
+    def __init__(self, ctx: Context, heard: Heard | None, shown: ExitStack) -> None:
+        self.ctx, self._heard, self._shown = ctx, heard, shown
+        self.progress = Progress(ctx.run.requester.id, endings.stop_button(ctx.run), expected=False)
+        self._model: str | None = None
+        self.tools: dict[str, Tool] | None = None
+        self.window: list[Line] | None = None
         self._fallen_back = False
         self._share = 0
         self._kept: journal.Entry | None = None
         self.active_at = time.monotonic()
+        self.started = self.active_at - ctx.run.worked  # Moved on by any time spent waiting.
+
+    @property
+    def worked(self) -> float:
+        return time.monotonic() - self.started
+
+    def show(self) -> None:
+        """Show progress in the message that is now the run's reply."""
+        services, run = self.ctx.services, self.ctx.run
+        if endings.shows_work(services, run):
+            live = services.outbox.live(endings.reply_address(run), self.progress)
+            self._shown.enter_context(live)
 
     @property
     def response(self) -> Response | None:
-        exchange = self._ctx.transcript.in_hand
+        exchange = self.ctx.transcript.in_hand
         return exchange.response if exchange else None
 
     async def ask(self) -> Response:
-        ctx = self._ctx
-        await self._listen()
+        ctx = self.ctx
+        self._model = self._model or ctx.config.llm.model
+        await self.listen()
+        if not agent_of(ctx.config.llm.model):  # A change of engine waits for the next request.
+            self._model = ctx.config.llm.model
         most = ctx.services.settings.tagmate_max_requests
         if len(ctx.transcript.own) >= most:
             raise LimitReached(f"I stopped after {most} steps without finishing.")
         while True:
             llm = ctx.config.llm
-            name = llm.fallback_model if self._fallen_back else llm.model
+            name = llm.fallback_model if self._fallen_back else self._model
             try:
                 await self._request(await ctx.services.models.get(name or ""))
                 return self._exchange.response
@@ -80,41 +99,41 @@ class RunTurn:
     async def open_calls(self) -> Sequence[tuple[int, bool]]:
         exchange = self._exchange
         calls = exchange.response.calls
-        if self._may_be_silent and any(call.name == _SILENCE.name for call in calls):
+        if self.may_be_silent and any(call.name == SILENCE.name for call in calls):
             raise Silence
-        self._ctx.reload()  # A rule written while the model was thinking already holds.
-        tools = self._tools = self._tools or await self._ctx.all_tools()
+        self.ctx.reload()  # A rule written while the model was thinking already holds.
+        tools = self.tools = self.tools or await self.ctx.all_tools()
         found = {position: find_tool(tools, calls[position].name) for position in exchange.open}
         return [(position, bool(tool and tool.read_only)) for position, tool in found.items()]
 
     async def call(self, position: int) -> None:
-        gate = Gate(self._ctx, self._exchange, position)
-        await gate.pass_through(self._tools or {}, self._progress)
+        gate = Gate(self.ctx, self._exchange, position)
+        await gate.pass_through(self.tools or {}, self.progress)
         self.active_at = time.monotonic()
 
     def on_text(self, text: str) -> None:
         self.active_at = time.monotonic()
-        self._progress.write(text)
+        self.progress.write(text)
 
     def on_attempt_over(self) -> None:
         self.active_at = time.monotonic()
-        self._progress.end_text()
+        self.progress.end_text()
 
     def keep(self, tx: Tx, response: Response) -> None:
-        run, body = self._ctx.run, response_body(response, self._ctx.services.clean)
+        run, body = self.ctx.run, response_body(response, self.ctx.services.clean)
         self._kept = journal.append(tx, run.conversation_id, run.id, "response", body)
 
     @property
     def _exchange(self) -> Exchange:
-        return next(reversed(self._ctx.transcript.exchanges.values()))
+        return next(reversed(self.ctx.transcript.exchanges.values()))
 
     @property
-    def _may_be_silent(self) -> bool:
-        return self._ctx.services.registry.kinds[self._ctx.run.kind].speaks == "optional"
+    def may_be_silent(self) -> bool:
+        return self.ctx.services.registry.kinds[self.ctx.run.kind].speaks == "optional"
 
-    async def _listen(self) -> None:
+    async def listen(self) -> None:
         """Reading everything again is what lets edits, deletions and new rules take hold."""
-        ctx, services, heard = self._ctx, self._ctx.services, self._heard
+        ctx, services, heard = self.ctx, self.ctx.services, self._heard
         self._heard = None
         if heard is None:
             ctx.reload()
@@ -122,18 +141,18 @@ class RunTurn:
                 hearing.listen, services, ctx.run.conversation_id, ctx.run.id
             )
         ctx.run, ctx.transcript = heard.transcript.run, heard.transcript
-        if self._window is None:
-            self._window = services.windows.choose(ctx.channel_id, heard.recent)
-        elif self._window:
-            self._window = [line for line in heard.recent if line.at >= self._window[0].at]
-        self._progress.people = ctx.transcript.people
-        self._progress.expected = not self._may_be_silent
+        if self.window is None:
+            self.window = services.windows.choose(ctx.channel_id, heard.recent)
+        elif self.window:
+            self.window = [line for line in heard.recent if line.at >= self.window[0].at]
+        self.progress.people = ctx.transcript.people
+        self.progress.expected = not self.may_be_silent
         if (requests := ctx.transcript.just_heard) is not None:
             await self._brief(requests)
-        self._tools = await ctx.all_tools()
+        self.tools = await ctx.all_tools()
 
     async def _brief(self, requests: Sequence[Line]) -> None:
-        ctx, registry, run = self._ctx, self._ctx.services.registry, self._ctx.run
+        ctx, registry, run = self.ctx, self.ctx.services.registry, self.ctx.run
         writes = []
         for note in [await registry.attempt(hook, ctx, requests) for hook in registry.briefing]:
             if note:
@@ -145,15 +164,15 @@ class RunTurn:
             ctx.transcript.add(entry)
 
     async def _request(self, model: Model) -> None:
-        ctx = self._ctx
+        ctx = self.ctx
         specs = [
             tool.spec
-            for tool in (self._tools or {}).values()
+            for tool in (self.tools or {}).values()
             if (not tool.on_demand or tool.name in ctx.transcript.unlocked)
             and ctx.rule(tool) != "deny"
         ]
-        specs += [_SILENCE] * self._may_be_silent
-        prompt = await prompting.build(ctx, model, specs, self._window or (), _SHARES[self._share])
+        specs += [SILENCE] * self.may_be_silent
+        prompt = await prompting.build(ctx, model, specs, self.window or (), _SHARES[self._share])
         await asking.ask(ctx.services, ctx.run, ctx.config, model, prompt, ctx.run.kind, self)
         assert self._kept
         ctx.transcript.add(self._kept)
