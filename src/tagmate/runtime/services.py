@@ -38,8 +38,8 @@ class Services:
     tasks: Tasks  # Cancelled at shutdown.
     owner: str  # Marks this process's runs.
     serving: bool  # False in a terminal that runs the teammate only for its own conversation.
-    news: News = field(default_factory=News)
     leads: bool  # The one server that listens, sends and does upkeep: in a cluster, the gateway.
+    news: News = field(default_factory=News)
 
     def platform(self, channel: Channel) -> Platform:
         return self.registry.platforms[channel.platform]
