@@ -10,7 +10,7 @@ from tagmate.recall.embedding.local import LocalEmbedder
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.harness import Team
-from tests.servers import Postgres, missing
+from tests.servers import Postgres, Temporal, missing
 
 _FOREIGN = ("ANTHROPIC_", "OPENAI_", "AZURE_", "GEMINI_", "GOOGLE_", "GROQ_", "OLLAMA_", "SLACK_")
 _FOREIGN += ("DISCORD_", "TELEGRAM_", "TEAMS_")
@@ -40,15 +40,33 @@ def no_real_credentials(monkeypatch):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--postgres", action="store_true", help="Run every test on PostgreSQL only.")
+    parser.addoption("--form", choices=("postgres", "cluster"), help="Run every test in this form.")
 
 
 def pytest_generate_tests(metafunc):
-    if "database_url" in metafunc.fixturenames:
-        if metafunc.config.getoption("postgres"):
-            metafunc.parametrize("database_url", ["postgres"], indirect=True)
-        elif metafunc.definition.get_closest_marker("both_stores"):
-            metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
+    if "form" in metafunc.fixturenames:
+        marked = metafunc.definition.get_closest_marker
+        forms = ["postgres"] * bool(marked("both_stores")) + ["cluster"] * bool(
+            marked("both_engines")
+        )
+        if only := metafunc.config.getoption("form"):
+            metafunc.parametrize("form", [only])
+        elif forms:
+            metafunc.parametrize("form", ["sqlite", *forms])
+
+
+@pytest.fixture
+def form():
+    """`both_stores` marks a test to run on PostgreSQL too, and `both_engines` on a cluster."""
+    return "sqlite"
+
+
+@pytest.fixture(scope="session")
+def temporal():
+    if not Temporal.available():
+        missing(Temporal.MISSING)
+    with Temporal() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -60,9 +78,8 @@ def postgres():
 
 
 @pytest.fixture
-def database_url(request):
-    """None on SQLite. `@pytest.mark.both_stores` runs a test on PostgreSQL as well."""
-    if getattr(request, "param", "sqlite") == "sqlite":
+def database_url(request, form):
+    if form == "sqlite":
         yield None
     else:
         with request.getfixturevalue("postgres").database() as url:
@@ -70,12 +87,15 @@ def database_url(request):
 
 
 @pytest.fixture
-async def team(request, tmp_path, database_url):
+async def team(request, tmp_path, form, database_url):
     """Not yet started. `@pytest.mark.slack(agents=True)` sets up its fake Slack."""
     marker = request.node.get_closest_marker("slack")
     async with FakeSlack(**marker.kwargs if marker else {}) as slack, FakeModel() as model:
         team = Team(slack, model, tmp_path)
         team.env |= {"DATABASE_URL": database_url} if database_url else {}
+        if form == "cluster":
+            team.env["TEMPORAL_ADDRESS"] = request.getfixturevalue("temporal").address
+            team.env["TEMPORAL_TASK_QUEUE"] = database_url.rpartition("/")[2]
         try:
             yield team
         finally:

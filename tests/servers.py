@@ -97,3 +97,40 @@ class Postgres:
             check=True,
             stdout=subprocess.DEVNULL,
         )
+
+
+class Temporal:
+    MISSING = "Temporal is not installed: `temporal` is not on PATH."
+
+    def __init__(self):
+        self.port, self.folder = free_port(), Path(tempfile.mkdtemp(prefix="tagmate-temporal-"))
+        self.address = f"127.0.0.1:{self.port}"
+        self.process = None
+
+    @staticmethod
+    def available():
+        return bool(shutil.which("temporal"))
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        where = "--ip", "127.0.0.1", "--port", str(self.port), "--db-filename", self.folder / "db"
+        quick = "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"
+        self.process = subprocess.Popen(
+            ("temporal", "server", "start-dev", "--headless", *where, *quick),
+            env={"PATH": os.environ["PATH"], "HOME": str(self.folder)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        assert self.process.stdout.readline(), "Temporal did not start."
+
+    def stop(self):
+        """As a crash would."""
+        self.process.kill()
+        self.process.communicate()

@@ -6,13 +6,17 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal
 
 import structlog
 
 from tagmate.backends.native import Native
 from tagmate.config.channels import ChannelFiles
 from tagmate.config.settings import Settings, prepare_data_dir
+from tagmate.core.engine import Engine
 from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.core.platform import Menus, Post
 from tagmate.core.secrets import Redactor
@@ -36,8 +40,13 @@ from tagmate.store.database import Database, StoreError, Tx
 from tagmate.store.migrate import migrate
 from tagmate.store.runs import Run
 
+if TYPE_CHECKING:
+    from tagmate.runtime.cluster.member import Member
+    from tagmate.store.postgres.sessions import Lead
+
 log = structlog.get_logger()
 
+Role = Literal["gateway", "worker", "web"]
 Plugin = Callable[[Registry], object]
 
 _RECOVER_EVERY = 30
@@ -51,6 +60,7 @@ class App:
     local: Local
     listeners: list[asyncio.Task[None]]
     inboxes: list[PlatformInbox] = field(default_factory=list)
+    vital: list[asyncio.Task[None]] = field(default_factory=list)  # It can't go on without them.
 
     async def connected(self) -> None:
         """Returns once every chat platform has connected."""
@@ -58,7 +68,15 @@ class App:
             await inbox.has_connected.wait()
 
     async def wait(self) -> None:
-        """Returns never; raises once no chat platform is left that could connect."""
+        """Returns never; raises once it can't go on."""
+        unheard = asyncio.create_task(self._while_any_listens())
+        try:
+            done, _ = await asyncio.wait([unheard, *self.vital], return_when="FIRST_COMPLETED")
+            done.pop().result()
+        finally:
+            unheard.cancel()
+
+    async def _while_any_listens(self) -> None:
         if not self.listeners:
             await asyncio.Event().wait()
         await asyncio.wait(self.listeners)
@@ -89,37 +107,80 @@ async def running(
     serving: bool,
     redact: Redactor | None = None,
     plugins: Iterable[Plugin] = (),
+    role: Role | None = None,
 ) -> AsyncIterator[App]:
-    """A live Tagmate. Without `serving`, it has local channels only and can run beside a server."""
+    """A live Tagmate. Without `serving`, it has local channels only and can run beside a server.
+
+    In a cluster it has one `role`, or else all of them. A gateway first waits for its turn.
+    """
+    if role and not settings.temporal_address:
+        raise ConfigError("Roles need TEMPORAL_ADDRESS and DATABASE_URL: see docs/cluster.md.")
     prepare_data_dir(settings)
+    redact = redact or Redactor(settings.env)
     async with contextlib.AsyncExitStack() as stack:
-        owner = stack.enter_context(recovery.ownership(settings.data_dir, serving=serving))
+        if serving and settings.temporal_address and not role:
+            as_worker = running(
+                settings, serving=True, redact=redact, plugins=plugins, role="worker"
+            )
+            await stack.enter_async_context(as_worker)
+            role = "gateway"
+        owner = recovery.CLUSTER
+        if not role:
+            owner = stack.enter_context(recovery.ownership(settings.data_dir, serving=serving))
         migrate(settings.store)
-        registry = load_registry(settings, redact or Redactor(settings.env), plugins)
+        registry = load_registry(settings, redact, plugins)
         local = _add_platforms(registry, serving)
-        services, engine = _wire(registry, owner, serving)
-        stack.push_async_callback(_close, services, engine)
-        for start in registry.on_start:
-            await registry.attempt(start, services, seconds=_HOOK_SECONDS)
-        await services.db.write(recovery.recover, services)
+        leads, vital = serving and role in (None, "gateway"), Tasks()
+        lead = await _take_lead(stack, settings, role) if leads else None
+        stack.push_async_callback(vital.drain, 0)
+        services, member = await _wire(stack, registry, owner, serving, leads, role)
         app = App(services, Intake(services), local, [])
         local.attach(app.intake.receive)
-        stack.callback(services.tasks.start(timers.keep_time(services), "timers").cancel)
-        if serving:
-            await services.outbox.resume()
-            services.search.start()
-            services.tasks.start(_keep_recovering(services), "recover")
-            listening = Tasks()
-            stack.push_async_callback(listening.drain, 0)
-            for platform in registry.platforms.values():
-                inbox = PlatformInbox(services, app.intake, platform)
-                if platform is local:
-                    listening.start(local.listen(inbox), "local")
-                else:
-                    app.inboxes.append(inbox)
-                    app.listeners.append(listening.start(inbox.listen(), platform.name))
+        if lead:
+            services.outbox.ready = lead.sure
+            app.vital.append(vital.start(lead.keep(), "lead"))
+        for start in registry.on_start:
+            await registry.attempt(start, services, seconds=_HOOK_SECONDS)
+        if member:
+            await stack.enter_async_context(member.joined(services))
+            app.vital.extend(member.vital)
+        if leads or not serving:
+            await services.db.write(recovery.recover, services)
+            stack.callback(services.tasks.start(timers.keep_time(services), "timers").cancel)
+        if leads:
+            await _listen(stack, app)
+        if serving and role in (None, "worker"):
             services.tasks.start(_load_model(services), "load model")
         yield app
+
+
+async def _take_lead(
+    stack: contextlib.AsyncExitStack, settings: Settings, role: Role | None
+) -> "Lead | None":
+    """A file lock can't tell of a server on another machine."""
+    if not settings.database_url:
+        return None
+    from tagmate.store.postgres.sessions import Lead
+
+    lead = Lead(settings.database_url)
+    await stack.enter_async_context(lead.taken(wait=bool(role)))
+    return lead
+
+
+async def _listen(stack: contextlib.AsyncExitStack, app: App) -> None:
+    services = app.services
+    await services.outbox.resume()
+    services.search.start()
+    services.tasks.start(_keep_recovering(services), "recover")
+    listening = Tasks()
+    stack.push_async_callback(listening.drain, 0)
+    for platform in services.registry.platforms.values():
+        inbox = PlatformInbox(services, app.intake, platform)
+        if platform is app.local:
+            listening.start(app.local.listen(inbox), "local")
+        else:
+            app.inboxes.append(inbox)
+            app.listeners.append(listening.start(inbox.listen(), platform.name))
 
 
 def _register(point: EntryPoint, registry: Registry) -> None:
@@ -160,16 +221,28 @@ def _open_platforms(registry: Registry) -> None:
             platform.offer_commands(registry.menu, registry.find_command)
 
 
-def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embedded]:
+async def _wire(
+    stack: contextlib.AsyncExitStack,
+    registry: Registry,
+    owner: str,
+    serving: bool,
+    leads: bool,
+    role: Role | None,
+) -> tuple[Services, "Member | None"]:
     settings = registry.settings
     db = Database(settings.store)
-    outbox = Outbox(db, registry.platforms, registry.redact, settings.data_dir)
+    stack.push_async_callback(db.close)
+    member = await cluster().Member.of(settings, db, role) if role else None
+    sending = db, registry.platforms, registry.redact, settings.data_dir
+    outbox = member.relay(*sending) if member and not leads else Outbox(*sending)
 
     def alert(tx: Tx, run: Run, text: str) -> None:
         outbox.put(tx, Address(secrets.token_hex(8), run.channel_id, run.place), Post(f"⚠️ {text}"))
 
-    engine = Embedded(
-        lambda conversation: advance(services, conversation), settings.tagmate_max_runs
+    engine: Engine = (
+        member.engine
+        if member
+        else Embedded(lambda found: advance(services, found), settings.tagmate_max_runs)
     )
     files = ChannelFiles(settings, registry.schemas)
     meter = Meter(db, files.installation, owner, alert)
@@ -189,9 +262,19 @@ def _wire(registry: Registry, owner: str, serving: bool) -> tuple[Services, Embe
         tasks=Tasks(),
         owner=owner,
         serving=serving,
-        leads=serving,
+        leads=leads,
     )
-    return services, engine
+    stack.push_async_callback(_close, services)
+    return services, member
+
+
+def cluster() -> ModuleType:
+    try:
+        return import_module("tagmate.runtime.cluster.member")
+    except ImportError as error:
+        raise ConfigError(
+            f"TEMPORAL_ADDRESS needs {error.name}. Install it: pip install 'tagmate[temporal]'."
+        ) from None
 
 
 async def _load_model(services: Services) -> None:
@@ -213,10 +296,10 @@ async def _keep_recovering(services: Services) -> None:
             await services.db.write(recovery.recover, services)
 
 
-async def _close(services: Services, engine: Embedded) -> None:
+async def _close(services: Services) -> None:
     seconds = services.settings.tagmate_drain_seconds if services.serving else 0
     services.db.give_up_in(seconds)
-    await engine.drain(seconds)
+    await services.engine.drain(seconds)
     with contextlib.suppress(StoreError):
         await services.db.write(lambda _: None)  # What was committed has now reached the outbox.
     await services.outbox.drain(min(seconds, 4) or 1)
@@ -227,4 +310,3 @@ async def _close(services: Services, engine: Embedded) -> None:
         await services.registry.attempt(platform.close)
     await services.search.close()
     await services.models.close()
-    await services.db.close()

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 import typer
 
+from tagmate.app import cluster
 from tagmate.cli import common
 from tagmate.cli.first_start import model_advice, quiet_registry, unread_env_file
 from tagmate.config.channels import DEFAULT, ChannelFiles
@@ -62,6 +63,9 @@ async def _all(settings: Settings, registry: Registry) -> AsyncIterator[Check]:
         yield Check("Model", "warn", "Not tried, since its use could not be recorded.")
     else:
         yield await _model(settings, registry)
+    if settings.temporal_address and not any(check.status == "fail" for check in store):
+        for check in await cluster().examine(settings):
+            yield check
     async for check in _platforms(registry):
         yield check
     for hook in registry.doctor:

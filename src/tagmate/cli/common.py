@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from tagmate.app import App, Plugin
+    from tagmate.app import App, Plugin, Role
     from tagmate.config.settings import Settings
     from tagmate.runtime.context import Scope
     from tagmate.runtime.services import Services
@@ -76,6 +76,7 @@ async def opened(
     serving: bool = False,
     plugins: Iterable["Plugin"] = (),
     log_level: int | None = None,
+    role: "Role | None" = None,
 ) -> AsyncIterator["App"]:
     """A live Tagmate with its logs set up. Unless `serving`, it can run beside a server."""
     import logging
@@ -86,7 +87,7 @@ async def opened(
 
     redact = Redactor(settings.env)
     configure_logs(redact, log_level or (logging.INFO if serving else logging.ERROR))
-    async with running(settings, serving=serving, redact=redact, plugins=plugins) as app:
+    async with running(settings, serving=serving, redact=redact, plugins=plugins, role=role) as app:
         yield app
 
 

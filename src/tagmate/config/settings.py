@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import platformdirs
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+from pydantic_core import PydanticCustomError
 
 from tagmate.config.text import read_env_file
 from tagmate.core.errors import ConfigError
@@ -71,6 +80,13 @@ class Settings(BaseModel):
     tagmate_run_summaries: bool = True
     tagmate_public_host: str = "127.0.0.1"
     tagmate_public_port: int = Field(8470, ge=0, le=65535)
+
+    @field_validator("temporal_address")
+    @classmethod
+    def _with_postgres(cls, address: str, info: ValidationInfo) -> str:
+        if not info.data.get("database_url"):
+            raise PydanticCustomError("cluster", "It needs DATABASE_URL too")
+        return address
 
     @property
     def channels_dir(self) -> Path:

@@ -13,3 +13,6 @@ class Engine(Protocol):
 
     def cancel(self, conversation_id: int) -> None:
         """Interrupt the advance in progress, if there is one."""
+
+    async def drain(self, seconds: float) -> None:
+        """The process is stopping. What is not done in time is taken up again later."""

@@ -70,3 +70,7 @@ class NotPrivate(PlatformError):
 
 class StreamEnded(PlatformError):
     """The native stream is over or not available. Its message, if any, can still be edited."""
+
+
+class Deposed(TagmateError):
+    """Another process has taken over as the one that serves."""

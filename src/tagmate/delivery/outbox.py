@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -36,12 +36,21 @@ log = structlog.get_logger()
 _SELF = Person("self", "Tagmate", Role.SELF)
 
 
+@dataclass(frozen=True, slots=True)
+class Glimpse:
+    """A run's progress, fit to be shown."""
+
+    post: Post
+    take: int
+    reader_id: str
+
+
 @dataclass(slots=True)
 class _Desk:
     """A writer's work."""
 
     address: Address
-    progress: Progress | None = None
+    progress: Callable[[], Glimpse | None] | None = None
     parcel: Parcel | None = None
     news: asyncio.Event = field(default_factory=asyncio.Event)
     sender: Sender | None = None
@@ -63,6 +72,8 @@ class Outbox:
         self._desks: dict[str, _Desk] = {}
         self._in_order: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
         self._tasks = Tasks()
+        # Waits while another process might be sending in this one's place.
+        self.ready: Callable[[], Awaitable[None]] | None = None
 
     def put(
         self,
@@ -74,18 +85,43 @@ class Outbox:
         """Promise a message, or change or withdraw it. Only `people` can be notified by it."""
         if isinstance(content, Post):
             content = self.safe(address.place, content, people)
-        tx.then(self._hand_over, parcels.put(tx, address, content))
+        self._promised(tx, parcels.put(tx, address, content))
 
     @contextlib.contextmanager
     def live(self, address: Address, progress: Progress) -> Iterator[None]:
         """Show `progress` as it changes, until something is put under the same key."""
         desk = self._desk(address)
-        desk.progress = progress
+        desk.progress = partial(self.glimpse, address, progress)
         try:
             yield
         finally:
             desk.progress = None
             desk.news.set()
+
+    def show_for(self, seconds: float, address: Address, glimpse: Glimpse) -> None:
+        """The same, for a run in another process."""
+
+        def shown() -> Glimpse:
+            return glimpse
+
+        def end() -> None:
+            if desk.progress is shown:
+                desk.progress = None
+
+        if address.place.channel.platform in self._platforms:
+            desk = self._desk(address)
+            desk.progress = shown
+            asyncio.get_running_loop().call_later(seconds, end)
+
+    def glimpse(self, address: Address, progress: Progress) -> Glimpse | None:
+        text, steps = progress.text.lstrip(), progress.steps
+        if progress.growing:
+            text = settled(self._redact.withhold(text))
+        if not (text or steps or progress.expected):
+            return None
+        post = Post(text, steps, buttons=(progress.stop,), state="working")
+        post = self.safe(address.place, post, progress.people)
+        return Glimpse(post, progress.take, progress.reader_id)
 
     def react(self, channel: Channel, message_id: str, emoji: str) -> None:
         platform = self._reacting.get(channel.platform)
@@ -100,9 +136,7 @@ class Outbox:
         What they `asked` for by a click is shown openly on a platform with no private notes.
         """
         if self.can_whisper(place.channel):
-            self._tasks.start(
-                self._note(place, self.safe(place, post), person_id, token), "whisper"
-            )
+            self.start_note(place, self.safe(place, post), person_id, token)
         elif asked:
             self.note(place, post)
 
@@ -111,7 +145,11 @@ class Outbox:
 
     def note(self, place: Place, post: Post) -> None:
         """Say something that leaves no trace in the store, and so is not sent again if lost."""
-        self._tasks.start(self._note(place, self.safe(place, post), None, ""), "note")
+        self.start_note(place, self.safe(place, post), None, "")
+
+    def start_note(self, place: Place, post: Post, only_for: str | None, token: str) -> None:
+        """`post` is safe already."""
+        self._tasks.start(self._note(place, post, only_for, token), "note")
 
     def safe(self, place: Place, post: Post, people: Mapping[str, str] | None = None) -> Post:
         platform = self._platforms.get(place.channel.platform)
@@ -123,12 +161,15 @@ class Outbox:
 
     async def resume(self) -> None:
         for parcel in await self._db.write(parcels.undelivered):
-            self._hand_over(parcel)
+            self.hand_over(parcel)
 
     async def drain(self, seconds: float) -> None:
         await self._tasks.drain(seconds)
 
-    def _hand_over(self, parcel: Parcel) -> None:
+    def _promised(self, tx: Tx, parcel: Parcel) -> None:
+        tx.then(self.hand_over, parcel)
+
+    def hand_over(self, parcel: Parcel) -> None:
         if parcel.address.place.channel.platform in self._platforms:
             desk = self._desk(parcel.address)
             desk.parcel, desk.progress = parcel, None
@@ -153,30 +194,25 @@ class Outbox:
                 await desk.news.wait()
                 timer.cancel()
                 if desk.progress and not desk.parcel:
-                    with contextlib.suppress(StoreError):  # A draft can be done without.
-                        await self._show(desk, desk.progress)
+                    if glimpse := desk.progress():
+                        with contextlib.suppress(StoreError):  # A draft can be done without.
+                            await self._show(desk, glimpse)
                     wait = desk.draft.interval if desk.draft else min(wait, 1)
         finally:
             del self._desks[desk.address.key]
 
     def _sender(self, address: Address, standing: parcels.Standing) -> Sender:
         name = address.place.channel.platform
-        return Sender(self._db, self._platforms[name], self._paces[name], address, standing)
+        platform, pace = self._platforms[name], self._paces[name]
+        return Sender(self._db, platform, pace, address, standing, self.ready)
 
-    async def _show(self, desk: _Desk, progress: Progress) -> None:
-        text, steps, take = progress.text.lstrip(), progress.steps, progress.take
-        if progress.growing:
-            text = settled(self._redact.withhold(text))
-        if not (text or steps or progress.expected):
-            return
-        post = Post(text, steps, buttons=(progress.stop,), state="working")
-        post = self.safe(desk.address.place, post, progress.people)
+    async def _show(self, desk: _Desk, glimpse: Glimpse) -> None:
         if not desk.sender:
             standing = await self._db.write(parcels.claim, desk.address)
             desk.sender = self._sender(desk.address, standing)
-        desk.draft = desk.draft or Draft(desk.sender, progress.reader_id)
+        desk.draft = desk.draft or Draft(desk.sender, glimpse.reader_id)
         if not desk.parcel:
-            await desk.draft.show(post, take)
+            await desk.draft.show(glimpse.post, glimpse.take)
 
     async def _deliver_or_wait(self, desk: _Desk, parcel: Parcel) -> None:
         """While the disk is full, only the sender knows what was sent. So it stays to finish."""

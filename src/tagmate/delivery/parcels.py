@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, case, null, select, update
 from tagmate.core.chat import Place
 from tagmate.core.platform import Button, Post, Step
 from tagmate.store.channels import load_channel
-from tagmate.store.database import Tx, dumps, upsert
+from tagmate.store.database import Row, Tx, dumps, upsert
 from tagmate.store.schema import outbox
 
 GIVE_UP_AFTER = 24 * 3600
@@ -56,6 +56,7 @@ _PUT = _NEW.on_conflict_do_update(
 ).returning(*_STANDING)
 _CLAIM = _NEW.on_conflict_do_nothing().returning(_c.key)
 _ONE = select(*_STANDING).where(_c.key == bindparam("parcel"))
+_PENDING = select(outbox).where(_c.body.is_not(None))
 _CHANGE = update(outbox).where(_c.key == bindparam("parcel"))
 _DELIVERED = _CHANGE.values(
     body=case((_c.version == bindparam("delivered"), null()), else_=_c.body), error=None
@@ -92,13 +93,19 @@ def note_refused(tx: Tx, key: str, error: str) -> None:
 def undelivered(tx: Tx) -> list[Parcel]:
     hopeless = _c.error.is_not(None) & (_c.created_at < time.time() - GIVE_UP_AFTER)
     tx.run(update(outbox).where(_c.body.is_not(None), hopeless).values(body=None))
-    parcels = []
-    for row in tx.all(select(outbox).where(_c.body.is_not(None)).order_by(_c.created_at)):
-        place = Place(load_channel(tx, row.channel_id), row.thread)
-        address = Address(row.key, row.channel_id, place, row.run_id)
-        standing = Standing(orjson.loads(row.sent), row.created_at, certain=False)
-        parcels.append(Parcel(address, _content(orjson.loads(row.body)), row.version, standing))
-    return parcels
+    return [_parcel(tx, row) for row in tx.all(_PENDING.order_by(_c.created_at))]
+
+
+def pending(tx: Tx, key: str, *, certain: bool) -> Parcel | None:
+    row = tx.one(_PENDING.where(_c.key == key))
+    return _parcel(tx, row, certain and row.version == 1) if row else None
+
+
+def _parcel(tx: Tx, row: Row, certain: bool = False) -> Parcel:
+    place = Place(load_channel(tx, row.channel_id), row.thread)
+    address = Address(row.key, row.channel_id, place, row.run_id)
+    standing = Standing(orjson.loads(row.sent), row.created_at, certain)
+    return Parcel(address, _content(orjson.loads(row.body)), row.version, standing)
 
 
 def _row(address: Address) -> dict[str, object]:

@@ -27,11 +27,18 @@ class Sender:
     """The messages under one key: the first part, which may begin as a draft, and any more."""
 
     def __init__(
-        self, db: Database, platform: Platform, pace: Pace, address: Address, standing: Standing
+        self,
+        db: Database,
+        platform: Platform,
+        pace: Pace,
+        address: Address,
+        standing: Standing,
+        ready: Callable[[], Awaitable[None]] | None,
     ) -> None:
         self.platform, self.pace, self.address = platform, pace, address
         self.sent = list(standing.sent)
         self._db, self._since, self._certain = db, standing.since, standing.certain
+        self._ready = ready
 
     def key(self, part: int) -> str:
         return f"{self.address.key}.{part}"
@@ -45,6 +52,8 @@ class Sender:
                 self.sent.append(found)
             else:
                 self._certain = True
+        if self._ready:
+            await self._ready()
 
     async def add(self, send: Callable[[str], Awaitable[str]], *, note: bool = True) -> None:
         """Create the next part with `send(key)`."""
@@ -89,6 +98,8 @@ class Sender:
         deadline, backoff = time.monotonic() + patience, 1.0
         while True:
             try:
+                if self._ready:
+                    await self._ready()
                 return await call()
             except RateLimited as error:
                 self.pace.pause("edit", error.retry_after, self.address.place.channel)

@@ -37,7 +37,7 @@ class Keeper:
             tx.then(self._news.set)
 
     async def start(self, services: Services) -> None:
-        if services.serving:
+        if services.leads:
             services.tasks.start(self._keep(services), "erasure")
 
     async def _keep(self, services: Services) -> None:

@@ -24,7 +24,7 @@ from tagmate.core.errors import LimitReached
 from tagmate.core.model import Rates, Usage
 from tagmate.governance.caps import DOLLAR, Balance, Cap, CapReached, Payer, Pot
 from tagmate.store.database import Row, Tx, dumps, upsert
-from tagmate.store.schema import spend, usage, usage_days
+from tagmate.store.schema import runs, spend, usage, usage_days
 
 Allowance = Callable[[Tx], int]  # Tokens left under a further cap, less those that are held.
 
@@ -34,6 +34,9 @@ _MOVES = "used", "cost_used", "held", "cost_held", "granted", "cost_granted"
 _COUNTS = "input", "output", "cache_read", "cache_write"
 _OPEN = insert(usage).returning(usage.c.id)
 _HELD = usage.c.held.is_not(None)
+_HELD_IN = (
+    select(usage).join(runs).where(_HELD, runs.c.conversation_id == bindparam("conversation"))
+)
 _CLOSE = update(usage).where(usage.c.id == bindparam("request"), _HELD)
 _DAY = upsert(usage_days)
 _BOOK = _DAY.on_conflict_do_update(
@@ -171,11 +174,21 @@ def holders(tx: Tx) -> set[str]:
 def settle_abandoned(tx: Tx, owners: Collection[str], before: float = 0) -> None:
     """Charge what dead processes left in flight, and what has been in flight since `before`."""
     for row in tx.all(select(usage).where(_HELD)):
-        claim = orjson.loads(row.claim)
-        if claim["owner"] in owners or row.at < before:
-            worst = row.held, claim["cost"]
-            hold = Hold(row.id, Payer(**claim["payer"]), row.at, row.model, row.purpose, *worst)
-            settle(tx, hold, Usage(row.input, cost=row.cost), at_most=worst)
+        if orjson.loads(row.claim)["owner"] in owners or row.at < before:
+            _settle_unseen(tx, row)
+
+
+def settle_conversation(tx: Tx, conversation_id: int) -> None:
+    """Charge what the last worker left in flight there."""
+    for row in tx.all(_HELD_IN, {"conversation": conversation_id}):
+        _settle_unseen(tx, row)
+
+
+def _settle_unseen(tx: Tx, row: Row) -> None:
+    claim = orjson.loads(row.claim)
+    worst = row.held, claim["cost"]
+    hold = Hold(row.id, Payer(**claim["payer"]), row.at, row.model, row.purpose, *worst)
+    settle(tx, hold, Usage(row.input, cost=row.cost), at_most=worst)
 
 
 def balances(tx: Tx, payer: Payer, caps: Sequence[Cap]) -> list[Balance]:

@@ -13,7 +13,7 @@ def register(registry: Registry) -> None:
 
     @registry.on_start
     async def start(services: Services) -> None:
-        if services.serving and services.settings.tagmate_backfill_days:
+        if services.leads and services.settings.tagmate_backfill_days:
             services.tasks.start(keep_filling(services, joined), "backfill")
 
     @registry.on_join

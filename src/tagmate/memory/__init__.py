@@ -39,5 +39,5 @@ def register(registry: Registry) -> None:
 
 
 async def _start(services: Services) -> None:
-    if services.serving:  # Files may have been edited or imported while it was down.
+    if services.leads:  # Files may have been edited or imported while it was down.
         services.tasks.start(file.sync_all(services), "memory files")

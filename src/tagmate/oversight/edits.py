@@ -46,7 +46,7 @@ class Watch:
     async def start(self, services: Services) -> None:
         loop, self._services = asyncio.get_running_loop(), services
         services.files.watchers.append(lambda where: loop.call_soon_threadsafe(self._look, where))
-        if services.serving:
+        if services.leads:
             await services.db.write(_compare_settings, services)
             services.tasks.start(self._keep_looking(services), "watch files")
 

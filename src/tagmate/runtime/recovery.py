@@ -20,6 +20,8 @@ from tagmate.store.database import Tx
 from tagmate.store.runs import UNFINISHED, find_runs
 from tagmate.store.schema import runs
 
+CLUSTER = "cluster"  # The name of all its processes: Temporal says which of them works on a run.
+
 
 @contextlib.contextmanager
 def ownership(data_dir: Path, *, serving: bool) -> Iterator[str]:
@@ -46,6 +48,8 @@ def recover(tx: Tx, services: Services) -> None:
     owners = {row.owner for row in tx.all(select(runs.c.owner).where(UNFINISHED).distinct())}
     owners |= ledger.holders(tx)
     folder = services.settings.data_dir / "locks"
+    if services.settings.temporal_address:
+        owners.discard(CLUSTER)
     gone = [name for name in owners - {None, services.owner} if not _alive(folder / name)]
     # No request outlasts its run, so an older one is one whose settling could not be written.
     ledger.settle_abandoned(tx, gone, time.time() - services.settings.tagmate_run_seconds - 600)
@@ -61,7 +65,7 @@ def recover(tx: Tx, services: Services) -> None:
 
 def has_company(services: Services) -> bool:
     """Whether another process may be using this DATA_DIR. It disturbs no lock."""
-    return any(p.name != services.owner for p in (services.settings.data_dir / "locks").iterdir())
+    return any(p.name != services.owner for p in services.settings.data_dir.glob("locks/*"))
 
 
 def _alive(path: Path) -> bool:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -19,7 +20,7 @@ from sqlalchemy.exc import DatabaseError, DBAPIError
 
 from tagmate.core.errors import ConfigError, TagmateError
 
-__all__ = ["Database", "Row", "StoreError", "Tx", "connect", "dumps", "upsert"]
+__all__ = ["FENCE", "Database", "Fenced", "Row", "StoreError", "Tx", "connect", "dumps", "upsert"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,6 +32,14 @@ _BATCH = 64
 
 class StoreError(TagmateError):
     """The database could not be used."""
+
+
+class Fenced(StoreError):
+    """The work has passed to another process, so this one may write nothing more for it."""
+
+
+# Set for a task whose writes hold only while this raises nothing. It shares their transaction.
+FENCE: ContextVar[Callable[["Tx"], None] | None] = ContextVar("fence", default=None)
 
 
 def dumps(value: Any) -> str:
@@ -141,6 +150,7 @@ def reading(where: Path | str) -> Iterator[Tx]:
 class _Job:
     work: Callable[[Tx], Any]
     future: asyncio.Future[Any]
+    fence: Callable[[Tx], None] | None
     result: Any = None
     error: Exception | None = None
     after: Sequence[tuple[Callable[..., object], tuple[Any, ...]]] = ()
@@ -166,7 +176,7 @@ class Database:
     ) -> asyncio.Future[T]:
         """Run `work` atomically and durably, in the order of the calls. Cancelling won't undo."""
         future: asyncio.Future[T] = self._loop.create_future()
-        self._jobs.put(_Job(lambda tx: work(tx, *args, **kwargs), future))
+        self._jobs.put(_Job(lambda tx: work(tx, *args, **kwargs), future, FENCE.get()))
         return future
 
     async def read(
@@ -229,6 +239,8 @@ def _commit(transactions: Transactions, batch: Sequence[_Job], tries: int = 3) -
         with transactions.open(reading=False) as connection:
             for job in batch:
                 tx = Tx(connection)
+                if job.fence:
+                    job.fence(tx)
                 job.result, job.error, job.after = job.work(tx), None, tx.after
             transactions.commit(connection)
     except Exception as error:

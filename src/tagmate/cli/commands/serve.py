@@ -1,5 +1,7 @@
 """`tagmate serve`, and `tagmate` alone."""
 
+from typing import Annotated, Literal
+
 import typer
 
 from tagmate.cli import common
@@ -9,13 +11,19 @@ def register(app: typer.Typer) -> None:
     app.command()(serve)
 
 
-def serve(ctx: typer.Context) -> None:
+def serve(
+    ctx: typer.Context,
+    role: Annotated[
+        Literal["gateway", "worker", "web"] | None,
+        typer.Option(help="In a cluster, do only this part.", case_sensitive=False),
+    ] = None,
+) -> None:
     """Serve each chat platform that has a token, until stopped."""
     with common.importing():
         from tagmate.cli.first_start import with_model
         from tagmate.cli.server import serve_until_stopped
 
-    common.run(serve_until_stopped(with_model(ctx)))
+    common.run(serve_until_stopped(with_model(ctx), role))
 
 
 def start(ctx: typer.Context) -> None:

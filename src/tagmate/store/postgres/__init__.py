@@ -23,7 +23,7 @@ log = structlog.get_logger()
 SCHEMA = "tagmate"
 WRITE_LOCK = 0x7461676D61746501  # "tagmate", then a number for each lock.
 # A process that freezes in a transaction holds up all others, until the server ends its session.
-_FROZEN_SECONDS = 10
+FROZEN_SECONDS = 10
 _OPTIONS = {
     "application_name": "tagmate",
     "connect_timeout": 10,
@@ -59,12 +59,16 @@ def address(url: str) -> URL:
     raise ConfigError("DATABASE_URL must be such as postgresql://user:password@host/database.")
 
 
+def options(url: URL) -> dict[str, Any]:
+    ours = {name: value for name, value in _OPTIONS.items() if name not in url.query}
+    return ours | {"client_encoding": "utf8"}
+
+
 def connect(url: str) -> Engine:
     found = address(url)
-    options = {name: value for name, value in _OPTIONS.items() if name not in found.query}
     engine = create_engine(
         found,
-        connect_args=options | {"client_encoding": "utf8"},
+        connect_args=options(found),
         isolation_level="AUTOCOMMIT",  # Transactions are begun by hand.
         hide_parameters=True,
         use_native_hstore=False,
@@ -145,7 +149,7 @@ class Transactions:
             self._number += 1
             begin = (
                 "BEGIN ISOLATION LEVEL READ COMMITTED;"
-                f"SET LOCAL idle_in_transaction_session_timeout = '{_FROZEN_SECONDS}s';"
+                f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s';"
                 f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
             )
         pause = 0.0

@@ -1,0 +1,94 @@
+"""One process's part in a cluster."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Coroutine
+from functools import partial
+from typing import Any
+
+from temporalio.client import Client
+
+from tagmate.config.settings import Settings
+from tagmate.core.checks import Check
+from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.tasks import Tasks
+from tagmate.delivery import relay
+from tagmate.runtime.cluster.engine import Temporal, connect
+from tagmate.runtime.cluster.volume import Volume
+from tagmate.runtime.cluster.worker import Advancer
+from tagmate.runtime.services import Services
+from tagmate.store.bus import Bus
+from tagmate.store.database import Database
+
+_ONE_VOLUME = "Mount one volume as DATA_DIR for every Tagmate process."
+
+
+class Member:
+    def __init__(self, settings: Settings, db: Database, client: Client, role: str) -> None:
+        self.bus = Bus(db, settings.database_url or "")
+        self.engine = Temporal(client, settings.temporal_task_queue, self.bus)
+        self._role, self._volume = role, Volume(self.bus, settings.data_dir, role)
+        self.relay = partial(relay.Relay, bus=self.bus)
+        self._tasks = Tasks()
+        self.vital: list[asyncio.Task[None]] = []
+
+    @classmethod
+    async def of(cls, settings: Settings, db: Database, role: str) -> "Member":
+        member = cls(settings, db, await connect(settings), role)
+        await member.engine.count_workers()  # A wrong namespace or key shows now.
+        return member
+
+    @contextlib.asynccontextmanager
+    async def joined(self, services: Services) -> AsyncIterator[None]:
+        advancer = Advancer(services, self.bus) if self._role == "worker" else None
+        if services.leads:
+            relay.receive(self.bus, services.outbox)
+        async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(self._listening())
+            if services.leads:
+                self._start(self.engine.sweep(services.db))
+            elif (volume := await self._check_volume()).status == "fail":
+                # Without the channels' files it would know none of their rules or limits.
+                raise ConfigError(f"{volume.detail} {volume.fix}")
+            if advancer:
+                await stack.enter_async_context(advancer.working(self.engine))
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _listening(self) -> AsyncIterator[None]:
+        await self.bus.open()
+        self._start(self.bus.listen())
+        try:
+            yield
+        finally:
+            await self._tasks.drain(0)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self.vital.append(self._tasks.start(work, "cluster"))
+
+    async def _check_volume(self) -> Check:
+        name, answers = "Shared volume", await self._volume.probe()
+        if apart := sorted(who for who, shared in answers if not shared):
+            detail = f"This DATA_DIR is not that of: {', '.join(apart)}."
+            return Check(name, "fail", detail, _ONE_VOLUME)
+        if not answers:
+            return Check(name, "warn", "Not checked, since no server is running.")
+        return Check(name, "ok", f"Seen by: {', '.join(sorted(who for who, _ in answers))}.")
+
+
+async def examine(settings: Settings) -> list[Check]:
+    """For `tagmate doctor`."""
+    db = Database(settings.store)
+    try:
+        member = await Member.of(settings, db, "doctor")
+        workers = await member.engine.count_workers()
+        async with member._listening():
+            volume = await member._check_volume()
+    except TagmateError as error:
+        return [Check("Temporal", "fail", str(error), "Check the TEMPORAL_ settings.")]
+    finally:
+        await db.close()
+    if not workers:
+        fix = "Start one: tagmate serve --role worker"
+        return [Check("Temporal", "warn", "It answers, but has no worker.", fix), volume]
+    return [Check("Temporal", "ok", f"It answers. Workers seen lately: {workers}."), volume]
