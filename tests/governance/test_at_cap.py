@@ -122,7 +122,8 @@ async def test_work_that_nobody_watches_fails_and_does_not_wait(team):
     await team.start([lambda registry: registry.add_kind(Kind("chore", "never"))])
     await team.say("hello")
     services, alice = team.app.services, Person(ALICE, "Alice", Role.MEMBER)
-    await services.db.write(start_run, services, 1, "chore", lane="x", requester=alice)
+    [channel] = team.rows("SELECT id FROM channels WHERE key = ?", GENERAL)
+    await services.db.write(start_run, services, channel["id"], "chore", lane="x", requester=alice)
     await team.idle()
     [run] = team.rows("SELECT state, result FROM runs WHERE kind = 'chore'")
     assert run["state"] == "failed" and "reached its limit" in run["result"]
@@ -152,7 +153,7 @@ async def test_an_admin_lowers_limits_and_only_the_operator_raises_them(team):
     await tagmate(team, "budget", "set", "max_usd_per_month", "500", "--installation")
     await tagmate(team, "budget", "grant", "20usd", "--installation")
     assert "of $520.00 a month" in (await team.ask("budget")).text
-    assert len(team.rows("SELECT * FROM channels")) == 1
+    assert not team.rows("SELECT * FROM channels WHERE platform = 'local'")
 
 
 async def test_a_request_from_a_pipe_fails_at_a_cap_and_does_not_hang(team):
