@@ -1,9 +1,11 @@
 """Settings: the environment, over Tagmate's own `.env`."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import (
@@ -24,6 +26,15 @@ from tagmate.core.model import Thinking
 
 def _list(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _origin(value: str) -> str:
+    """As a browser writes it in an Origin header."""
+    if not (found := re.fullmatch(r"(https?://[\w.:\[\]-]+)/?", value.lower(), re.ASCII)):
+        raise ValueError("give an address with no path, such as https://tagmate.example.com")
+    origin = found[1].removesuffix(":443" if found[1].startswith("https") else ":80")
+    _ = urlsplit(origin).port  # Raises unless it is one.
+    return origin
 
 
 def lowered(value: Any) -> Any:
@@ -78,6 +89,10 @@ class Settings(BaseModel):
     tagmate_backfill_days: float = Field(90, ge=0, allow_inf_nan=False)
     tagmate_drain_seconds: Span = 25
     tagmate_run_summaries: bool = True
+    tagmate_console: bool = True
+    tagmate_host: str = "127.0.0.1"
+    tagmate_port: int | None = Field(None, ge=0, le=65535)
+    tagmate_console_url: Annotated[str, BeforeValidator(_origin)] | None = None
     tagmate_public_host: str = "127.0.0.1"
     tagmate_public_port: int = Field(8470, ge=0, le=65535)
 

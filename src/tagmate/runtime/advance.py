@@ -17,6 +17,7 @@ from tagmate.core.errors import (
     TagmateError,
 )
 from tagmate.core.model import Response
+from tagmate.core.news import RUNS
 from tagmate.core.platform import Post
 from tagmate.governance import approvals, audit
 from tagmate.governance.caps import CapReached
@@ -50,6 +51,7 @@ async def advance(services: Services, conversation_id: int) -> None:
         return
     run = begun.transcript.run
     ctx = Context.of(services, run, begun.transcript)
+    services.news.publish(RUNS)
     with contextlib.ExitStack() as shown:
         turn = RunTurn(ctx, begun.heard, shown)
         turn.show()
@@ -68,6 +70,7 @@ async def advance(services: Services, conversation_id: int) -> None:
             raise
         except Exception as error:
             await ctx.db.write(endings.fail, services, ctx.run, _explain(ctx, error))
+    services.news.publish(RUNS)
 
 
 def _begin(tx: Tx, services: Services, conversation_id: int) -> _Begun | None:

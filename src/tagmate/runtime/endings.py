@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tagmate.core.chat import Person
+from tagmate.core.news import RUNS
 from tagmate.core.platform import Button, Post, Step
 from tagmate.delivery.parcels import Address
 from tagmate.governance import approvals, audit
@@ -154,6 +155,7 @@ def _end(
     why = {"reason": result} if state == "failed" else {}
     audit.record(tx, f"run_{state}", actor, run.channel_id, run.id, kind=run.kind, **why)
     if state != "done":
+        tx.then(services.news.publish, RUNS)  # It may have ended while nothing worked on it.
         withdraw_approvals(tx, services, run)
         stop(tx, services, children_of(tx, run.id), None)
     if run.parent_id and all(task.state in _ENDED for task in children_of(tx, run.parent_id)):
