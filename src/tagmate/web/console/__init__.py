@@ -1,0 +1,1 @@
+"""The console: set up, chat, watch and administer in a browser."""

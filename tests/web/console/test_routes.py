@@ -1,0 +1,66 @@
+"""Every route there is, found by walking the table, so that a new one is covered at once."""
+
+import re
+
+from tagmate.core.chat import Role
+from tagmate.platforms.local.names import local_channel
+from tagmate.store.channels import save_channel
+from tagmate.web.console.gates import ChannelGate, gates_of
+from tagmate.web.console.site import routes
+from tests.fakes.slack import ALICE, GENERAL
+
+# Widening either list is a decision about who can see what.
+OPEN_TO_STRANGERS = ("/sign-in", "/sign-in/{code}", "/oidc/start", "/oidc/callback")
+OPEN_TO_MEMBERS = ("/", "/live", "/sign-out", "/chat")
+
+
+def calls(folder="local-general"):
+    """Each as (method, an address for it, its route's path, its strictest gate)."""
+    for route in routes():
+        gate = max(gates_of(route.dependant), key=lambda gate: gate.role or 0)
+        address = re.sub(r"\{.*?\}", "1", route.path.replace("{folder}", folder))
+        for method in route.methods:
+            yield method, address, route.path, gate
+
+
+async def call(visitor, method, address, **headers):
+    headers = {"X-CSRF-Token": visitor.csrf} | headers
+    return (await visitor.request(method, address, headers=headers)).status_code
+
+
+def test_only_the_ways_in_are_open_and_members_get_nothing_beyond_a_channel_unless_listed():
+    for _, _, path, gate in calls():
+        assert (gate.role is None) == (path in OPEN_TO_STRANGERS), path
+        if gate.role == Role.MEMBER and not isinstance(gate, ChannelGate):
+            assert path in OPEN_TO_MEMBERS, path
+
+
+async def test_every_route_refuses_a_stranger_a_wrong_role_and_a_forged_request(site, operator):
+    team = site.team
+    await team.app.services.db.write(save_channel, local_channel("general"))
+    await team.say("Hello.")
+    stranger = await site.stranger()
+    locals_ = {role: await site.as_local(role, role.name) for role in (Role.MEMBER, Role.ADMIN)}
+    not_admin = await site.from_slack(ALICE)
+    written = team.rows("SELECT count(*) FROM audit")
+    for method, address, _, gate in calls():
+        about = f"{method} {address}"
+        assert await call(operator, method, address, Host="rebound.example") == 421, about
+        if method != "GET":
+            assert await call(operator, method, address, Origin="http://127.0.0.1:1") == 403, about
+        if gate.role is None:
+            continue
+        assert await call(stranger, method, address) == 401, about
+        if method != "GET":
+            assert await call(operator, method, address, **{"X-CSRF-Token": "0"}) == 403, about
+        for role, visitor in locals_.items():
+            if role < gate.role:
+                assert await call(visitor, method, address) == 403, f"{about} as {role.name}"
+        if gate.role > Role.MEMBER or isinstance(gate, ChannelGate):
+            assert await call(not_admin, method, address) in (403, 404), about
+    for method, address, path, gate in calls(GENERAL):
+        if "{folder}" in path:
+            assert isinstance(gate, ChannelGate) or gate.role == Role.OPERATOR, path
+            for visitor in (not_admin, *locals_.values()):
+                assert await call(visitor, method, address) in (403, 404), f"{method} {address}"
+    assert team.rows("SELECT count(*) FROM audit") == written
