@@ -190,7 +190,7 @@ async def test_a_migration_keeps_a_copy_until_it_expires_or_its_content_is_erase
 @pytest.mark.skipif(sys.platform != "linux", reason="It sets another process's limits.")
 @pytest.mark.slack(ack_seconds=0.3)
 async def test_a_full_disk_acknowledges_nothing_and_recovers(team):
-    """A limit of zero on the size of files fails every write of the server's, as a full disk does."""
+    """A limit of zero on the size of files fails all of the server's writes, like a full disk."""
 
     def allow(size):
         resource.prlimit(team.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
@@ -199,6 +199,7 @@ async def test_a_full_disk_acknowledges_nothing_and_recovers(team):
     team.model.respond = echo_request
     team.model.script = [Reply("ANS-1", hold=(hold := asyncio.Event()))]
     await team.slack.mention(GENERAL, ALICE, "REQ-1")
+    await team.until(lambda: team.model.active)
     team.slack.fail(
         "chat.postMessage", "ratelimited", retry_after=1, when=lambda a: "ANS-2" in str(a)
     )

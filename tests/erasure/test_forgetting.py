@@ -52,9 +52,10 @@ async def test_every_text_column_has_an_erasure_rule(team, eraser):
         )
     numbers = re.compile("INT|BOOL|DOUBLE|FLOAT|REAL")
     columns = {(row["t"], row["name"]) for row in found if not numbers.search(row["type"])}
-    assert sorted(listed(CONTENT, REWRITTEN, PERSONAL, KEPT)) == sorted(columns), (
-        "Give each new column an eraser if it needs one, and list it in tests/erasure/columns.py"
-    )
+    ruled = set(listed(CONTENT, REWRITTEN, PERSONAL, KEPT))
+    new = ", ".join(map(".".join, sorted(columns - ruled)))
+    assert not new, f"Erase these if need be, and list them in tests/erasure/columns.py: {new}"
+    assert ruled == columns
 
 
 async def test_forgetting_a_channel_empties_every_column_and_folder_of_content(team, eraser):

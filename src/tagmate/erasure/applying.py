@@ -129,7 +129,7 @@ async def _step(
     count.messages += len(gone.messages)
     count.runs += len(gone.runs)
     if has_company(services):  # Another process polls for the lock, so it must find it free.
-        await asyncio.sleep(min(time.monotonic() - began, 0.1))
+        await asyncio.sleep(min(time.monotonic() - began, 0.03))
 
 
 async def _erase_audit(services: Services, channel_id: int, which: Selection) -> None:

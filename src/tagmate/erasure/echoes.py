@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Table, func, select, update
+from sqlalchemy import ColumnElement, Table, bindparam, func, select, update
 
 from tagmate.core.chat import Role
 from tagmate.runtime import endings
@@ -17,7 +17,6 @@ from tagmate.store.database import Row, Tx
 from tagmate.store.runs import UNFINISHED, find_runs
 from tagmate.store.schema import approvals, audit, entries, messages, outbox, runs
 
-_STILL_SAID = 10_000  # How many of the channel's latest messages can vouch for a word.
 _PAGE = 100
 _WITHDRAWN = (
     "A message that this drew on was deleted, so I stopped. Ask again if it is still wanted."
@@ -25,6 +24,7 @@ _WITHDRAWN = (
 _m, _r = messages.c, runs.c
 
 Change = dict[str, Any]
+Changes = Sequence[tuple[Row, Change]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,14 +34,15 @@ class _Place:
     table: Table
     where: Sequence[ColumnElement[bool]]
     blot: Callable[[Echo, Row], Change]
-    write: Callable[[Tx, Services, Row, Change], None]
+    write: Callable[[Tx, Services, Changes], None]
 
 
-def allow_remaining(tx: Tx, channel_id: int, echo: Echo) -> None:
+def allow_remaining(tx: Tx, channel_id: int, echo: Echo, latest: int) -> None:
+    """Let so many of the channel's latest messages vouch for their words."""
     theirs = _m.channel_id == channel_id, _m.author_role != int(Role.SELF), ~_m.deleted
     query = select(_m.text, _m.author_name, _m.files).where(*theirs).order_by(_m.at.desc())
-    for page in tx.connection.execute(query.limit(_STILL_SAID)).partitions(500):
-        echo.allow(part for row in page for part in row if part)
+    for page in tx.connection.execute(query.limit(latest)).partitions(500):
+        echo.allow({part for row in page for part in row if part})
 
 
 async def blot_store(services: Services, channel_id: int, echo: Echo) -> None:
@@ -52,9 +53,7 @@ async def blot_store(services: Services, channel_id: int, echo: Echo) -> None:
         for start in range(0, len(listed), _PAGE):
             page = key.in_([row[0] for row in listed[start : start + _PAGE]])
             if found := await services.db.read(_changes, place, page, echo):
-                await services.db.write(
-                    _blot, services, place, key.in_([r[0] for r, _ in found]), echo
-                )
+                await services.db.write(_blot, services, place, found, echo)
 
 
 def _places(channel_id: int, since: float) -> list[_Place]:
@@ -78,16 +77,18 @@ def _places(channel_id: int, since: float) -> list[_Place]:
     ]
 
 
-def _changes(
-    tx: Tx, place: _Place, page: ColumnElement[bool], echo: Echo
-) -> list[tuple[Row, Change]]:
+def _changes(tx: Tx, place: _Place, page: ColumnElement[bool], echo: Echo) -> Changes:
     found = ((row, place.blot(echo, row)) for row in tx.all(select(place.table).where(page)))
     return [(row, change) for row, change in found if change]
 
 
-def _blot(tx: Tx, services: Services, place: _Place, page: ColumnElement[bool], echo: Echo) -> None:
-    for row, change in _changes(tx, place, page, echo):
-        place.write(tx, services, row, change)
+def _blot(tx: Tx, services: Services, place: _Place, found: Changes, echo: Echo) -> None:
+    """A row that has changed since it was searched is searched again."""
+    [key], known = place.table.primary_key, dict(found)
+    rows = tx.all(select(place.table).where(key.in_([row[0] for row in known])))
+    changes = ((row, known.get(row) or place.blot(echo, row)) for row in rows)
+    if still := [(row, change) for row, change in changes if change]:
+        place.write(tx, services, still)
 
 
 def _changed(echo: Echo, values: Change) -> Change:
@@ -114,30 +115,38 @@ def _in_audit(echo: Echo, row: Row) -> Change:
     return _changed(echo, {key: detail[key] for key in detail.keys() - PLAIN_DETAIL})
 
 
-def _approval(tx: Tx, services: Services, row: Row, change: Change) -> None:
+def _update(tx: Tx, table: Table, changes: Changes) -> None:
+    [key] = table.primary_key
+    statement = update(table).where(key == bindparam("row"))
+    for row, change in changes:
+        tx.run(statement, {"row": row[0], **change})
+
+
+def _approval(tx: Tx, services: Services, changes: Changes) -> None:
     """Nobody may be asked to approve one call and have another made."""
-    tx.run(update(approvals).where(approvals.c.id == row.id).values(change))
-    if row.state == "pending":
-        for run in find_runs(tx, _r.id == row.run_id, UNFINISHED):
-            endings.fail(tx, services, run, _WITHDRAWN)
+    _update(tx, approvals, changes)
+    waiting = _r.id.in_([row.run_id for row, _ in changes if row.state == "pending"])
+    for run in find_runs(tx, waiting, UNFINISHED):
+        endings.fail(tx, services, run, _WITHDRAWN)
 
 
-def _entry(tx: Tx, services: Services, row: Row, change: Change) -> None:
-    journal.rewrite(tx, row.id, orjson.loads(row.body) | change)
+def _entry(tx: Tx, services: Services, changes: Changes) -> None:
+    for row, change in changes:
+        journal.rewrite(tx, row.id, orjson.loads(row.body) | change)
 
 
-def _run(tx: Tx, services: Services, row: Row, change: Change) -> None:
-    tx.run(update(runs).where(_r.id == row.id).values(change))
+def _run(tx: Tx, services: Services, changes: Changes) -> None:
+    _update(tx, runs, changes)
 
 
-def _reply(tx: Tx, services: Services, row: Row, change: Change) -> None:
-    tx.run(update(messages).where(_m.id == row.id).values(change))
-    after_edit(tx, services, row)
+def _reply(tx: Tx, services: Services, changes: Changes) -> None:
+    _update(tx, messages, changes)
+    after_edit(tx, services, *(row for row, _ in changes))
 
 
-def _unsent(tx: Tx, services: Services, row: Row, change: Change) -> None:
-    tx.run(update(outbox).where(outbox.c.key == row.key).values(body=None, error=None))
+def _unsent(tx: Tx, services: Services, changes: Changes) -> None:
+    _update(tx, outbox, [(row, {"body": None, "error": None}) for row, _ in changes])
 
 
-def _audit(tx: Tx, services: Services, row: Row, change: Change) -> None:
-    restate(tx, [(row, orjson.loads(row.detail) | change)])
+def _audit(tx: Tx, services: Services, changes: Changes) -> None:
+    restate(tx, [(row, orjson.loads(row.detail) | change) for row, change in changes])

@@ -18,7 +18,8 @@ from tagmate.store.schema import outbox, runs, traces
 
 SMALL = 50_000_000  # Bytes. Compacting such a database holds replies up for under a second.
 SKEW = 5  # Seconds between a platform's clock and ours.
-_AT_ONCE = 4_000_000  # Bytes of fingerprints, which take 15 times as much in memory.
+_AT_ONCE = 8_000_000  # Bytes of fingerprints, which take 15 times as much in memory.
+_VOUCHING = 10_000
 _LOG_SECONDS = 5
 AT_WORK = "A run that may have read it is still at work. Its transcript is swept when it ends."
 LOG_IN_USE = "The database's log is in use, perhaps by a backup. It is emptied once that ends."
@@ -105,7 +106,9 @@ def _echo(tx: Tx, part: Sequence[Row]) -> Echo:
     since = min((row.said_at for row in part if row.size), default=0) - SKEW
     query = select(_t.words).where(_t.id.in_([row.id for row in part]), _t.words.is_not(None))
     if echo := Echo((words for (words,) in tx.all(query)), since):
-        echoes.allow_remaining(tx, part[0].channel_id, echo)
+        # The more was erased, the more of its words are rare, and the further back we look.
+        latest = _VOUCHING + sum(row.size for row in part) // 16
+        echoes.allow_remaining(tx, part[0].channel_id, echo, latest)
     return echo
 
 
@@ -114,7 +117,7 @@ def _at_work(tx: Tx, channel_id: int, erased_at: float) -> bool:
     begun = runs.c.channel_id == channel_id, runs.c.asked_at < erased_at + SKEW
     running = select(runs.c.id).where(*begun, runs.c.ended_at.is_(None), runs.c.state == "running")
     unsent = outbox.c.body.is_not(None), outbox.c.body != "{}", outbox.c.error.is_(None)
-    sending = select(outbox.c.key).where(*unsent, outbox.c.channel_id == channel_id)
+    sending = select(outbox.c.key).where(*unsent, outbox.c.run_id == runs.c.id, *begun)
     return bool(tx.one(running) or tx.one(sending))
 
 

@@ -28,11 +28,9 @@ def erase(tx: Tx, services: Services, gone: Erasure) -> None:
     if gone.keep_learned:
         tx.run(delete(sources).where(cited))
         return
-    if gone.edited:
-        changed = [pen.erase(id_, _read_again(tx, services, id_)) for id_ in gone.ids]
-    else:
-        found = tx.all(select(sources.c.message_id).where(cited).distinct())
-        changed = [pen.erase(id_, ()) for (id_,) in found]
+    said = _read_again(tx, services, gone) if gone.edited else {}
+    found = tx.all(select(sources.c.message_id).where(cited).distinct())
+    changed = [pen.erase(id_, set(terms(said.get(id_, "")))) for (id_,) in found]
     if gone.rest and gone.cause == "forget":
         changed.append(_erase_rest(pen, gone.rest))
     if gone.whole:
@@ -45,23 +43,25 @@ def erase(tx: Tx, services: Services, gone: Erasure) -> None:
 async def sweep(services: Services, channel_id: int, echo: Echo) -> None:
     """The erasure is not over until the file, and any copy that was set aside, shows it."""
     folder = (await services.db.read(load_channel, channel_id)).folder
-    for _ in range(3):
+    for _ in range(4):
         if not file.copies(services.settings, folder):
             return
         if problem := await file.sync(services, channel_id):
             raise TagmateError(problem)
-        if not file.copies(services.settings, folder)[1:]:
+        if not any(path.name.startswith(".") for path in file.copies(services.settings, folder)):
             return
         await asyncio.sleep(file.SETTLE)
+    raise TagmateError(f"channels/{folder}/{file.NAME} is being edited, so an old copy is left.")
 
 
-def _read_again(tx: Tx, services: Services, message_id: int) -> set[str]:
-    """Curation reads an edited message for what it says now. Returns its terms."""
-    message = tx.one(select(messages).where(messages.c.id == message_id))
-    author = Person(message.author_id, "", Role(message.author_role))
-    if not services.refusal(load_channel(tx, message.channel_id), author):
-        queue.put(tx, message.channel_id, message_id)
-    return set(terms(message.text))
+def _read_again(tx: Tx, services: Services, gone: Erasure) -> dict[int, str]:
+    """Curation reads edited messages for what they say now, which is returned."""
+    found = tx.all(select(messages).where(messages.c.id.in_(gone.ids)))
+    channel = load_channel(tx, gone.channel_id)
+    for message in found:
+        if not services.refusal(channel, Person(message.author_id, "", Role(message.author_role))):
+            queue.put(tx, gone.channel_id, message.id)
+    return {message.id: message.text for message in found}
 
 
 def _erase_rest(pen: Pen, rest: Selection) -> bool:

@@ -7,6 +7,7 @@ in only if nobody has saved meanwhile, and what was moved aside is read once mor
 import asyncio
 import contextlib
 import os
+import re
 import secrets
 import time
 from pathlib import Path
@@ -30,6 +31,7 @@ log = structlog.get_logger()
 
 NAME = "MEMORY.md"
 JOB = "memory file"
+_COPY = re.compile(r"memory\.md|\.memory\.md\.(new|was-.*)", re.IGNORECASE)
 MAX_BYTES = 4 << 20
 SETTLE = 1  # Seconds for which an editor may still be writing to a file that was moved aside.
 
@@ -108,17 +110,14 @@ def locate(settings: Settings, folder: str) -> Path:
 
 
 def copies(settings: Settings, folder: str) -> list[Path]:
-    """The file, if there is one, and then what was set aside of it."""
-    return [path for name in _named(settings, folder) for path in _with_asides(Path(name))]
+    """The file, its draft and what was set aside. In the middle of a swap, one of them is there."""
+    found = (settings.channels_dir / folder).glob("*")
+    return [path for path in found if _COPY.fullmatch(path.name)]
 
 
 def remove(settings: Settings, folder: str) -> None:
     for path in copies(settings, folder):
         path.unlink(missing_ok=True)
-
-
-def _with_asides(path: Path) -> list[Path]:
-    return [path, *_set_aside(path.resolve())]
 
 
 def _named(settings: Settings, folder: str) -> list[str]:

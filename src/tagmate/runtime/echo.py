@@ -7,7 +7,7 @@ tool's arguments or a file. Only hashes of the words are needed to find that.
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import compress, count, islice
 from typing import Any
 from zlib import crc32
 
@@ -20,11 +20,11 @@ PHRASE = 4  # This many words in a row are a quotation.
 
 # Scripts without spaces count by the character.
 _DENSE = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W_{_DENSE}]+|[{_DENSE}]")
+_WORD = re.compile(rf"([^\W_{_DENSE}]+|[{_DENSE}])")
 
 
-def _codes(text: str) -> list[int]:
-    return list(map(crc32, map(str.encode, _WORD.findall(text.lower()))))
+def _codes(words: Iterable[str]) -> list[int]:
+    return list(map(crc32, map(str.encode, map(str.lower, words))))
 
 
 def _phrases(codes: Sequence[int]) -> Iterator[int]:
@@ -33,7 +33,15 @@ def _phrases(codes: Sequence[int]) -> Iterator[int]:
 
 def fingerprint(texts: Iterable[str]) -> bytes:
     """What `Echo` is made from. A zero follows each text, so that no phrase spans two."""
-    return array("I", [code for text in texts for code in (*_codes(text), 0)]).tobytes()
+    return array("I", _codes(_words(texts))).tobytes()
+
+
+def _words(texts: Iterable[str]) -> list[str]:
+    words = []
+    for text in texts:
+        words += _WORD.findall(text)
+        words.append("")
+    return words
 
 
 class Echo:
@@ -53,32 +61,22 @@ class Echo:
 
     def allow(self, texts: Iterable[str]) -> None:
         """These are still said, so their words are not the erased messages' alone."""
-        codes = array("I", fingerprint(texts))
+        codes = _codes(_words(texts))
         self._words.difference_update(codes)
         self._phrases.difference_update(_phrases(codes))
 
     def blot(self, text: str, *, sparing: bool = False) -> str:
         """The text with each echo replaced. Be `sparing` where one plain word may matter, as in
         code: then only phrases and code-like words go."""
-        codes = _codes(text)
-        if self._words.isdisjoint(codes) and self._phrases.isdisjoint(_phrases(codes)):
-            return text
-        words = list(_WORD.finditer(text))
-        codes = [crc32(word[0].lower().encode()) for word in words]
-        gone = {
-            n
-            for n, code in enumerate(codes)
-            if code in self._words and _is_telling(words[n][0].lower(), sparing)
-        }
-        for n, phrase in enumerate(_phrases(codes)):
-            if phrase in self._phrases:
-                gone.update(range(n, n + PHRASE))
-        parts, kept_from = [], 0
-        for n in sorted(gone):
-            if n - 1 not in gone:
-                parts += text[kept_from : words[n].start()], BLOT
-            kept_from = words[n].end()
-        return "".join((*parts, text[kept_from:]))
+        parts = _WORD.split(text)  # Words are at the odd places.
+        codes = _codes(words := parts[1::2])
+        alone = compress(count(), map(self._words.__contains__, codes))
+        gone = {n for n in alone if _is_telling(words[n].lower(), sparing)}
+        for n in compress(count(), map(self._phrases.__contains__, _phrases(codes))):
+            gone.update(range(n, n + PHRASE))
+        for n in gone:
+            parts[2 * n : 2 * n + 2] = ("", "") if n - 1 in gone else (parts[2 * n], BLOT)
+        return "".join(parts) if gone else text
 
     def blot_json(self, text: str) -> str:
         """JSON stays valid, and is searched without its escapes."""

@@ -63,9 +63,9 @@ class Erasure:
         return bool(self.rest and self.rest.whole)
 
 
-def after_edit(tx: Tx, services: Services, was: Row) -> None:
-    """Take out what was drawn from a message's old text."""
-    _tell(tx, services, Erasure(was.channel_id, "edit", [was]))
+def after_edit(tx: Tx, services: Services, *was: Row) -> None:
+    """Take out what was drawn from the old text of these messages, which are of one channel."""
+    _tell(tx, services, Erasure(was[0].channel_id, "edit", was))
 
 
 def delete_messages(tx: Tx, services: Services, channel_id: int, keys: Collection[str]) -> int:

@@ -65,7 +65,9 @@ def recover(tx: Tx, services: Services) -> None:
 
 def has_company(services: Services) -> bool:
     """Whether another process may be using this DATA_DIR. It disturbs no lock."""
-    return any(p.name != services.owner for p in services.settings.data_dir.glob("locks/*"))
+    names = (path.name for path in services.settings.data_dir.glob("locks/*"))
+    # A name with a hyphen is a feature's lock, whose file outlasts its holder.
+    return any(name != services.owner and "-" not in name for name in names)
 
 
 def _alive(path: Path) -> bool:

@@ -57,7 +57,8 @@ async def sweep(services: Services, channel_id: int, echo: Echo) -> None:
                 _change(tx, scope, "blotted", ledger.edit(skill, content, **digest))
                 _drop_history(tx, scope, skill.name)
 
-    if echo and await services.db.read(ledger.rows_in, channel_id):
+    known = await services.db.read(ledger.rows_in, channel_id)
+    if echo and known:
         await services.db.write(blot)
 
 

@@ -33,9 +33,10 @@ def stored_revision(path: Path) -> str | None:
                 return None
             row = db.execute("SELECT version_num FROM alembic_version").fetchone()
     except sqlite3.Error as error:
-        raise StoreError(
-            f"{path} can't be opened: {error}. Restore it from a backup, or move it away."
-        ) from None
+        fix = "Restore it from a backup, or move it away"
+        if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            fix = "See if its disk is full"
+        raise StoreError(f"{path} can't be opened: {error}. {fix}.") from None
     if row and row[0] not in revisions():
         raise StoreError(f"{path} was written by a newer Tagmate. Upgrade to open it.")
     return row[0] if row else None

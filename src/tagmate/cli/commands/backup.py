@@ -43,7 +43,7 @@ def backup(
 
     written, manifest = common.run(main())
     print(written)
-    common.say(f"Backed up {_contents(manifest)}, into {written.stat().st_size / 1e6:,.1f} MB.")
+    common.say(f"Backed up {_contents(manifest)}.")
     if not secrets:
         common.say("It has no .env and no connector sign-ins. --secrets includes them.")
 

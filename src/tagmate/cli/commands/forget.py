@@ -66,7 +66,7 @@ def forget(
         what = await changes.target(
             services, by, person=person, channel=channel, since=start, before=end
         )
-        _show(what, await changes.preview(services, by, what))
+        _show(what, channel, await changes.preview(services, by, what))
         if dry_run or not (yes or await asyncio.to_thread(_agreed)):
             return None
         if opt_out and what.person:
@@ -86,11 +86,12 @@ def forget(
         raise TagmateError("Nothing was erased. To erase without being asked, add --yes.")
 
 
-def _show(what: "Target", shares: Sequence["Share"]) -> None:
+def _show(what: "Target", channel: Text, shares: Sequence["Share"]) -> None:
     which = what.selection
     span = f", from {_time(which.since)}" * bool(what.since)
     span += f", before {_time(which.until)}" * bool(what.before)
-    lines = [f"To erase: what {what.person or 'anyone'} said{span}."]
+    where = channel.strip() if channel else "any channel"
+    lines = [f"To erase: what {what.person or 'anyone'} said in {where}{span}."]
     for share in shares:
         name = f"{share.channel.folder} (#{share.channel.name})".removesuffix(" (#)")
         files = f" ({share.with_files:,} with files)" * bool(share.with_files)
@@ -100,7 +101,7 @@ def _show(what: "Target", shares: Sequence["Share"]) -> None:
         said = f"{_some(share.messages, 'message')}{files}"
         lines.append(f"  {name}: {said}, {_some(share.runs, 'run')}{dates}")
     if not shares:
-        lines.append("  No stored message or run matches. None will be stored later, either.")
+        lines.append("  No stored message or run matches. No import will add one, either.")
     lines.append(
         "With them go the answers, transcripts, files, facts and schedules that came from them."
     )
