@@ -57,7 +57,7 @@ class Team:
         """Serve in a child process, which a test can kill. Its output is in `self.log`."""
         self.env |= {name: str(value) for name, value in env.items()}
         with (self.home / "server.log").open("ab") as log:
-            self.process = await self._child("serve", stdout=log, stderr=log)
+            self.process = await self.child("serve", stdout=log, stderr=log)
         await self.until(lambda: self.slack.connected or self.process.returncode is not None, 60)
         assert self.process.returncode is None, self.log
         return self
@@ -71,11 +71,11 @@ class Team:
     async def cli(self, *args, stdin=b"", **env):
         """Run the `tagmate` command. Returns (exit status, stdout, stderr)."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
-        process = await self._child(*args, env=env, **pipes)
+        process = await self.child(*args, env=env, **pipes)
         out, err = await process.communicate(stdin)
         return process.returncode, out.decode(), err.decode()
 
-    def _child(self, *args, env=None, **pipes):
+    def child(self, *args, env=None, **pipes):
         bare = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LANG": "C.UTF-8"}
         return asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "tagmate", *args),

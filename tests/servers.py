@@ -67,6 +67,10 @@ class Postgres:
         """As a crash would."""
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
+    @property
+    def pid(self):
+        return int((self.folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def url(self, name="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 

@@ -25,7 +25,7 @@ def states(team):
 async def terminal(team, *args):
     """The command at a terminal. Gives the process, a way to type, and a wait for some text."""
     ours, theirs = pty.openpty()
-    process = await team._child(*args, stdin=theirs, stdout=theirs, stderr=theirs)
+    process = await team.child(*args, stdin=theirs, stdout=theirs, stderr=theirs)
     seen = bytearray()
     loop = asyncio.get_running_loop()
     loop.add_reader(ours, lambda: seen.extend(os.read(ours, 65536)))
@@ -101,7 +101,7 @@ async def test_asks_go_through_a_running_server(team):
 async def test_a_draining_server_still_answers_its_terminal(team):
     await team.spawn(TAGMATE_DRAIN_SECONDS=20)
     team.model.script = [Reply("Just in time.", hold=(hold := asyncio.Event()))]
-    asking = await team._child("ask", "Hello", stdin=DEVNULL, stdout=PIPE)
+    asking = await team.child("ask", "Hello", stdin=DEVNULL, stdout=PIPE)
     await team.until(lambda: team.model.active, 60)
     team.process.send_signal(signal.SIGTERM)
     await team.until(lambda: not (team.data_dir / "server.json").exists())
@@ -165,7 +165,7 @@ async def test_a_call_that_only_others_may_approve_ends_the_request(team):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=str)
 async def test_an_ended_ask_leaves_nothing_for_the_next_server(team, how):
     team.model.script = [Reply("Hm", hold=asyncio.Event())]
-    asking = await team._child("ask", "Hello", stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+    asking = await team.child("ask", "Hello", stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
     await team.until(lambda: team.model.active, 60)
     asking.send_signal(how)
     out, err = await asking.communicate()
@@ -175,7 +175,7 @@ async def test_an_ended_ask_leaves_nothing_for_the_next_server(team, how):
 
 async def test_input_that_comes_late_is_not_dropped_quietly(team):
     team.model.script = [Reply("Fine.", hold=(hold := asyncio.Event()))]
-    asking = await team._child("ask", "Review", stdin=PIPE, stdout=PIPE, stderr=PIPE)
+    asking = await team.child("ask", "Review", stdin=PIPE, stdout=PIPE, stderr=PIPE)
     await team.until(lambda: team.model.active, 60)
     asking.stdin.write(b"the diff")
     await asking.stdin.drain()

@@ -41,6 +41,8 @@ async def _keep_serving(
         try:
             async with common.opened(settings, serving=True, role=role) as app:
                 up.set()
+                if role:
+                    common.say(f"Now serving as {role}.")
                 await _serve(app, stop)
         except Deposed as error:
             if not settings.temporal_address:

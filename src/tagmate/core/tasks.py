@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from tagmate.core.errors import ConfigError
+from tagmate.core.errors import ConfigError, Deposed
 
 log = structlog.get_logger()
 
@@ -37,7 +37,9 @@ class Tasks:
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         error = None if task.cancelled() else task.exception()
-        if isinstance(error, ConfigError):  # It names its fix, which a traceback would bury.
+        if isinstance(
+            error, ConfigError | Deposed
+        ):  # It names its fix, which a traceback would bury.
             log.error("background task failed", task=task.get_name(), cause=str(error))
         elif error:
             log.error("background task failed", task=task.get_name(), exc_info=error)

@@ -99,7 +99,7 @@ async def issuer(port):
 async def log_in(team, *options, paste=False):
     """Plays the operator and their browser. Gives the exit status and all that was printed."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
-    process = await team._child("mcp", "login", "wiki", *options, **pipes)
+    process = await team.child("mcp", "login", "wiki", *options, **pipes)
     try:
         if url := (await process.stdout.readline()).decode().strip():
             async with (

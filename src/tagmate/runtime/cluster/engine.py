@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from pathlib import Path
 
@@ -10,6 +11,13 @@ from sqlalchemy import select
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
+from temporalio.runtime import (
+    LogForwardingConfig,
+    LoggingConfig,
+    Runtime,
+    TelemetryConfig,
+    TelemetryFilter,
+)
 from temporalio.service import RPCError, TLSConfig
 
 from tagmate.config.settings import Settings
@@ -30,12 +38,16 @@ Wake = tuple[int, int, float | None, bool]
 
 
 async def connect(settings: Settings) -> Client:
+    # Its core would write to standard error by itself, past our redaction and format.
+    forwarding = LogForwardingConfig(logging.getLogger("temporal"))
+    logs = LoggingConfig(TelemetryFilter("ERROR", "ERROR"), forwarding)
     try:
         return await Client.connect(
             settings.temporal_address or "",
             namespace=settings.temporal_namespace,
             api_key=settings.env.get("TEMPORAL_API_KEY"),
             tls=_tls(settings),
+            runtime=Runtime(telemetry=TelemetryConfig(logging=logs)),
         )
     except RuntimeError as error:
         raise ConfigError(f"Temporal can't be reached at TEMPORAL_ADDRESS: {error}") from None

@@ -44,10 +44,10 @@ class Member:
         if services.leads:
             relay.receive(self.bus, services.outbox)
         async with contextlib.AsyncExitStack() as stack:
-            await stack.enter_async_context(self._listening())
+            await stack.enter_async_context(self.listening())
             if services.leads:
                 self._start(self.engine.sweep(services.db))
-            elif (volume := await self._check_volume()).status == "fail":
+            elif (volume := await self.check_volume()).status == "fail":
                 # Without the channels' files it would know none of their rules or limits.
                 raise ConfigError(f"{volume.detail} {volume.fix}")
             if advancer:
@@ -55,7 +55,7 @@ class Member:
             yield
 
     @contextlib.asynccontextmanager
-    async def _listening(self) -> AsyncIterator[None]:
+    async def listening(self) -> AsyncIterator[None]:
         await self.bus.open()
         self._start(self.bus.listen())
         try:
@@ -66,7 +66,7 @@ class Member:
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self.vital.append(self._tasks.start(work, "cluster"))
 
-    async def _check_volume(self) -> Check:
+    async def check_volume(self) -> Check:
         name, answers = "Shared volume", await self._volume.probe()
         if apart := sorted(who for who, shared in answers if not shared):
             detail = f"This DATA_DIR is not that of: {', '.join(apart)}."
@@ -82,8 +82,8 @@ async def examine(settings: Settings) -> list[Check]:
     try:
         member = await Member.of(settings, db, "doctor")
         workers = await member.engine.count_workers()
-        async with member._listening():
-            volume = await member._check_volume()
+        async with member.listening():
+            volume = await member.check_volume()
     except TagmateError as error:
         return [Check("Temporal", "fail", str(error), "Check the TEMPORAL_ settings.")]
     finally:

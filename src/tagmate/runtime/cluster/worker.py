@@ -6,8 +6,10 @@ import secrets
 from collections.abc import AsyncIterator
 from datetime import timedelta
 
+import structlog
 from sqlalchemy import text
 from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
 from tagmate.governance import ledger
@@ -17,6 +19,8 @@ from tagmate.runtime.cluster.engine import Temporal
 from tagmate.runtime.services import Services
 from tagmate.store.bus import Bus
 from tagmate.store.database import FENCE, Fenced, Tx
+
+log = structlog.get_logger()
 
 _BEAT = timedelta(seconds=2)
 _CLAIM = text(
@@ -59,7 +63,7 @@ class Advancer:
                     engine.client,
                     task_queue=engine.queue + suffix,
                     workflows=workflows,
-                    activities=[self._advance],
+                    activities=[self._activity],
                     max_concurrent_activities=settings.tagmate_max_runs,
                     max_heartbeat_throttle_interval=_BEAT,
                     graceful_shutdown_timeout=timedelta(seconds=settings.tagmate_drain_seconds),
@@ -70,6 +74,16 @@ class Advancer:
             yield
 
     @activity.defn(name=workflow.ADVANCE)
+    async def _activity(self, conversation_id: int) -> None:
+        try:
+            return await self._advance(conversation_id)
+        except (Fenced, asyncio.CancelledError):
+            log.info("a run is left to another worker", conversation=conversation_id)
+        except Exception as error:
+            log.error("a run was interrupted and will be resumed", exc_info=error)
+        # The error itself could quote a message, and Temporal would keep it.
+        raise ApplicationError("Interrupted", category=ApplicationErrorCategory.BENIGN)
+
     async def _advance(self, conversation_id: int) -> None:
         self._cancel(conversation_id)  # An attempt that Temporal has given up on.
         while True:

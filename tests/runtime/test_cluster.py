@@ -1,0 +1,83 @@
+"""Gateways and workers in processes of their own, on real PostgreSQL and Temporal."""
+
+import asyncio
+import signal
+from pathlib import Path
+
+import pytest
+from temporalio.client import Client, WorkflowHistory
+from temporalio.worker import Replayer
+
+from tagmate.runtime.cluster.workflow import Conversation
+from tests.cluster import Cluster
+from tests.fakes.model import Reply
+from tests.fakes.slack import ALICE, GENERAL
+
+pytestmark = pytest.mark.timeout(240)
+
+WAITING = Path(__file__).with_name("waiting_workflow.json")
+
+
+@pytest.fixture
+async def cluster(team, postgres, temporal):
+    with postgres.database() as url:
+        async with Cluster(team, url, temporal) as cluster:
+            yield cluster
+
+
+async def test_frozen_processes_come_back_and_change_nothing(team, cluster):
+    gateway, worker = await asyncio.gather(cluster.start("gateway"), cluster.start("worker"))
+    standby = await cluster.start("gateway", until="standing by")
+    late = asyncio.Event()
+    call = ("post_to_channel", {"text": "from the past"})
+    team.model.script = [Reply("Stale so far. ", calls=[call], hold=late), "Fresh."]
+    ts = await team.slack.mention(GENERAL, ALICE, "hello")
+    await team.until(lambda: any("Stale" in r.text for r in team.slack.replies(GENERAL, ts)), 60)
+
+    with cluster.frozen(worker), cluster.frozen(gateway):
+        late.set()
+        await cluster.start("worker")
+        await team.until(lambda: team.slack.replies(GENERAL, ts)[0].text == "Fresh.", 90)
+    await team.until(lambda: "standing by" in cluster.log(gateway), 60)
+    assert await cluster.kill(worker, signal.SIGTERM) == 0
+    assert [reply.text for reply in team.slack.replies(GENERAL)] == ["Fresh."]
+    assert len(team.model.requests) == 2 and not team.audit("tool_call")
+    assert not team.rows("SELECT 1 FROM usage WHERE held IS NOT NULL")
+
+    await cluster.kill(standby)
+    missed = await team.slack.mention(GENERAL, ALICE, "anyone there?")
+    await team.until(lambda: team.slack.replies(GENERAL, missed), 60)
+
+
+async def test_a_waiting_run_outlasts_every_process_and_temporal_sees_none_of_it(
+    team, cluster, temporal
+):
+    team.write(GENERAL, "tools.toml", '[tools]\npost_to_channel = "ask"')
+    old = await asyncio.gather(cluster.start("gateway"), cluster.start("worker"))
+    team.model.script = [Reply(calls=[("post_to_channel", {"text": "swordfish"})])]
+    await team.ask("tell everyone swordfish")
+    [review] = await team.until(team.slack.ephemerals)
+
+    elsewhere = await cluster.start("worker", DATA_DIR=str(team.home / "elsewhere"))
+    assert "This DATA_DIR is not that of: gateway on" in cluster.log(elsewhere)
+    assert "Seen by: gateway on" in (await team.cli("doctor"))[1]
+
+    for name in old:
+        assert await cluster.kill(name, signal.SIGTERM) == 0
+    await asyncio.gather(cluster.start("gateway"), cluster.start("worker"))
+    await team.until(lambda: team.slack.connected)
+    await team.slack.click(ALICE, review, "Allow once")
+    await team.until(lambda: any(r.text == "Done." for r in team.slack.replies(GENERAL)), 60)
+    assert [reply.text for reply in team.slack.replies(GENERAL, "")] == ["swordfish"]
+
+    client = await Client.connect(temporal.address)
+    [run] = team.rows("SELECT conversation_id FROM runs WHERE kind = 'mention'")
+    name = f"{team.env['TEMPORAL_TASK_QUEUE']}-{run['conversation_id']}"
+    history = await client.get_workflow_handle(name).fetch_history()
+    assert any(event.HasField("timer_started_event_attributes") for event in history.events)
+    assert not any(b"swordfish" in event.SerializeToString() for event in history.events)
+
+
+async def test_a_workflow_that_an_earlier_release_left_waiting_still_replays():
+    history = WorkflowHistory.from_json("tagmate-1", WAITING.read_text())
+    assert not (await Replayer(workflows=[Conversation]).replay_workflow(history)).replay_failure
