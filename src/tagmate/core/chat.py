@@ -7,6 +7,7 @@ from typing import Literal
 
 # How every platform's mentions are written inside Tagmate: <@id> or <@id|name>.
 MENTION = re.compile(r"<@([\w.:-]{1,80})(?:\|([^<>\n]{0,200}))?>")
+RELAYED = "relayed"  # The author's id on what the teammate posts for someone else.
 
 
 class Role(IntEnum):

@@ -56,6 +56,7 @@ class Post:
     # "waiting": the run needs a person. "failed" and "stopped" are final, as "done" is.
     state: Literal["working", "waiting", "done", "failed", "stopped"] = "done"
     plain: bool = False  # The last resort after BadMarkup: send the text uninterpreted.
+    speaker: str = ""  # Whose words it passes on. It is then stored as a bot's, not as our own.
 
 
 @dataclass(frozen=True, slots=True)

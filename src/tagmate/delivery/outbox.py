@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 import structlog
 
-from tagmate.core.chat import Channel, Message, Person, Place, Role
+from tagmate.core.chat import RELAYED, Channel, Message, Person, Place, Role
 from tagmate.core.errors import NotPrivate, PlatformError, RateLimited
 from tagmate.core.platform import Limits, Platform, Post, Reactions, Uploads, Whispers
 from tagmate.core.secrets import Redactor, cleaned
@@ -33,7 +33,9 @@ from tagmate.store.messages import add_message, erase_message, find_message, rew
 
 log = structlog.get_logger()
 
-_SELF = Person("self", "Tagmate", Role.SELF)
+SELF = Person("self", "Tagmate", Role.SELF)
+
+Sent = Callable[[Tx, Address, Message, int], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +76,7 @@ class Outbox:
         self._tasks = Tasks()
         # Waits while another process might be sending in this one's place.
         self.ready: Callable[[], Awaitable[None]] | None = None
+        self.on_sent: list[Sent] = []  # Told of each message, in the transaction that stores it.
 
     def put(
         self,
@@ -235,7 +238,7 @@ class Outbox:
                 if isinstance(content, Upload):
                     content = await self._upload(sender, content)
                     if content is None:
-                        return await self._db.write(_delivered, parcel, sender, ())
+                        return await self._db.write(_delivered, parcel, sender, (), ())
                 posts = await _parts(content, sender.platform.limits) if content else []
                 streamed = draft is not None and await draft.finish(posts[0] if posts else Post())
                 for part, post in list(enumerate(posts))[streamed:]:
@@ -244,7 +247,7 @@ class Outbox:
         except PlatformError as error:
             log.error("a message could not be delivered", key=address.key, cause=str(error))
             return await self._db.write(parcels.note_refused, address.key, self._clean(str(error)))
-        return await self._db.write(_delivered, parcel, sender, posts)
+        return await self._db.write(_delivered, parcel, sender, posts, self.on_sent)
 
     async def _upload(self, sender: Sender, upload: Upload) -> Post | None:
         """Share a file, or else return a post that says where its copy is."""
@@ -310,21 +313,34 @@ async def _parts(post: Post, limits: Limits) -> list[Post]:
     return [*(Post(text, state=post.state) for text in first), replace(post, text=last)]
 
 
-def _delivered(tx: Tx, parcel: Parcel, sender: Sender, posts: Sequence[Post]) -> None:
+def _delivered(
+    tx: Tx, parcel: Parcel, sender: Sender, posts: Sequence[Post], hooks: Sequence[Sent]
+) -> None:
     """What we said is part of the channel's history, like anything that we heard."""
     address = parcel.address
     parcels.note_delivered(tx, parcel, sender.sent)
+    speaker = posts[-1].speaker if posts else ""
+    author = Person(RELAYED, speaker, Role.BOT) if speaker else SELF
     for message_id, post in zip(sender.sent, posts, strict=False):
         thread = sender.platform.thread_of(address.place, message_id)
         if address.run_id and is_erased(tx, address.run_id):  # It was already on its way.
             erase_message(tx, address.channel_id, message_id)
         elif post.state != "waiting":
             place, now = Place(address.place.channel, thread), time.time()
-            message = Message(place, message_id, _SELF, post.text, now)
-            if add_message(tx, address.channel_id, message, address.run_id) is None:
-                stored = find_message(tx, address.channel_id, message_id)
-                if not stored.deleted:
-                    rewrite_message(tx, stored.id, message, run_id=address.run_id)
-        if thread != address.place.thread:  # Replies to a post of ours are follow-ups.
+            message = Message(place, message_id, author, post.text, now)
+            number = add_message(tx, address.channel_id, message, address.run_id)
+            number = number or _store_again(tx, address, message)
+            for hook in hooks:
+                hook(tx, address, message, number)
+        if thread != address.place.thread and not speaker:  # Replies to our words are follow-ups.
             conversation = open_conversation(tx, address.channel_id, thread)
             change_conversation(tx, conversation, replied_at=time.time())
+
+
+def _store_again(tx: Tx, address: Address, message: Message) -> int:
+    """It was edited, or read back from the platform before its delivery was recorded."""
+    stored, by = find_message(tx, address.channel_id, message.id), message.author
+    if not stored.deleted:
+        author = {"author_id": by.id, "author_name": by.name, "author_role": int(by.role)}
+        rewrite_message(tx, stored.id, message, run_id=address.run_id, **author)
+    return int(stored.id)

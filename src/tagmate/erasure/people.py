@@ -32,7 +32,9 @@ def find_person(tx: Tx, typed: str, platforms: set[str]) -> Who:
     found = [who for who in here if who.id.casefold() == wanted.casefold()] or [
         who for who in here if wanted and who.name.casefold() == wanted.casefold()
     ]
-    people = {(who.platform, who.id): who for who in sorted(found)}
+    # A copy in the agent hub has its author as `platform:id`, and goes with its original.
+    originals = {f"{who.platform}:{who.id}" for who in found}
+    people = {(who.platform, who.id): who for who in sorted(found) if who.id not in originals}
     if len(people) > 1:
         listed = ", ".join(map(str, list(people.values())[:10]))
         raise TagmateError(f"{typed[:80]!r} could mean several people. Choose one of: {listed}.")

@@ -97,3 +97,51 @@ tokens = Table(
     UniqueConstraint("digest"),
     sqlite_autoincrement=True,
 )
+
+# A hub channel, and the chat channel where people take part in it.
+bridges = Table(
+    "hub_bridges",
+    metadata,
+    _key("channel_id", "hub_rooms.channel_id"),
+    Column("chat_id", Integer, ForeignKey("channels.id"), nullable=False),
+    required("everything", Boolean),  # Not only replies, and messages that name an agent.
+    required("since", Double),
+    UniqueConstraint("chat_id"),
+)
+
+# Hub messages that are yet to be shown in chat or, once erased, to be taken down there.
+outgoing = Table(
+    "hub_outgoing",
+    metadata,
+    _key("message_id", "messages.id"),
+    Column("chat_id", Integer, ForeignKey("channels.id"), nullable=False),
+    required("question", Boolean),  # An agent waits for the answer, so it goes first.
+)
+
+# The same words on both sides of a bridge. A long hub message is several in chat.
+twins = Table(
+    "hub_twins",
+    metadata,
+    _key("chat_message_id", "messages.id"),
+    _key("message_id", "messages.id"),
+    required("inbound", Boolean),  # The one in chat is the original.
+    Index("hub_twins_by_message", "message_id"),
+)
+
+# By the channel where a project's learnings are announced.
+digests = Table(
+    "hub_digests",
+    metadata,
+    _key("channel_id", "hub_rooms.channel_id"),
+    required("hours", Double),  # Between two digests; 0 if it has no schedule.
+    required("read_to", Integer),  # A note's id.
+)
+
+# The notes that a learning, or its announcement, was drawn from.
+sources = Table(
+    "hub_sources",
+    metadata,
+    _key("message_id", "messages.id"),
+    _key("source_id", "messages.id"),
+    Index("hub_sources_by_source", "source_id"),
+)

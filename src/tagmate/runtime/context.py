@@ -128,7 +128,13 @@ class Context(Scope):
         return {name: tool for name, tool in tools.items() if not tool.when or tool.when(self)}
 
     def rule(self, tool: Tool) -> str:
-        return self.config.rule(tool.name) or tool.rule
+        rule = self.config.rule(tool.name) or tool.rule
+        return "deny" if self.unattended and not (rule == "allow" and tool.read_only) else rule
+
+    @property
+    def unattended(self) -> bool:
+        kind = self.services.registry.kinds.get(self.run.kind)
+        return bool(kind and kind.unattended)
 
     async def ask_background(self, prompt: Prompt, purpose: str) -> Response:
         """One metered request to the channel's cheaper model."""

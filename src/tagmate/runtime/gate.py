@@ -84,6 +84,8 @@ class Gate:
             reason = f"Nobody asked me to do this. {reason}".strip()
         if ctx.rule(tool) == "allow" and not reason:
             return tool, arguments, "allowed"
+        if ctx.unattended:
+            raise _Denied(f"This needs approval, and nobody is here to give it. {_NO_WORKAROUND}")
         slot = f"{self._exchange.entry.id}.{self._position}"
         known = await ctx.db.write(approvals.of_task, ctx.run)
         for approval in known:

@@ -126,6 +126,8 @@ class Intake:
         elif message.at >= oldest and message.author.role == Role.BOT:
             for hook in services.registry.on_bot_message:
                 services.registry.attempt_now(hook, tx, services, channel_id, message, message_id)
+        for hook in services.registry.on_stored:
+            services.registry.attempt_now(hook, tx, services, channel_id, message, message_id)
         if services.registry.on_message:
             tx.then(self._tell_plugins, channel_id, message, message_id)
 

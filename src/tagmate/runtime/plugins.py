@@ -67,6 +67,7 @@ class Kind:
     # The tokens that it may still take, if it has a share of the channel's budget.
     allowance: Callable[[Tx, Run, "ChannelConfig"], int] | None = None
     model: Callable[["Context"], str] | None = None  # A coding agent, whatever the channel's model.
+    unattended: bool = False  # Nobody is there to approve, so whatever would ask is denied.
 
 
 class Coder(Protocol):
@@ -98,6 +99,7 @@ class Registry:
         self.commands: list[Command] = []
         self.kinds: dict[str, Kind] = {}
         self.jobs: dict[str, Callable[[Tx, Services, Timer], None]] = {}
+        self.leading_jobs: list[str] = []  # Those that only the leading server does.
         self.adapters: dict[str, Adapter] = {}  # Installed, whether or not they have a token.
         self.platforms: dict[str, Platform] = {}
         self.routes: dict[str, Route] = {}
@@ -120,6 +122,8 @@ class Registry:
         self.on_message: Hooks[Callable[[Scope, Message, int], Awaitable[None]]] = Hooks()
         # Told of reactions by those who may ask. None is stored, so one can be missed.
         self.on_reaction: Hooks[Callable[[Scope, Reaction], Awaitable[None]]] = Hooks()
+        # Told of each new message, in the transaction that stores it. It holds up replies.
+        self.on_stored: Hooks[Callable[[Tx, Services, int, Message, int], None]] = Hooks()
         # Told of another bot's new message, in the transaction that stores it.
         self.on_bot_message: Hooks[Callable[[Tx, Services, int, Message, int], None]] = Hooks()
         # Finds the run, beside a channel's thread, that should get what is said there next.
@@ -165,15 +169,16 @@ class Registry:
 
         return register
 
-    def job(self, name: str) -> Callable[[H], H]:
+    def job(self, name: str, *, leading: bool = False) -> Callable[[H], H]:
         """Do `def job(tx, services, timer)` when a timer of this name is due.
 
         It shares the transaction that removes the timer, so it happens exactly once. Slow work
-        belongs in a run that it starts.
+        belongs in a run that it starts. A `leading` job waits for a server; no terminal does it.
         """
 
         def register(function: H) -> H:
             _add(self.jobs, name, function)
+            self.leading_jobs += [name] * leading
             return function
 
         return register

@@ -49,7 +49,9 @@ async def keep_time(services: Services) -> None:
 
 async def ring_due(services: Services, now: float) -> None:
     """Do every job that is due at `now`, on the platforms that this process can reach."""
-    names = list(services.registry.jobs), list(services.registry.platforms)
+    registry = services.registry
+    jobs = [name for name in registry.jobs if services.leads or name not in registry.leading_jobs]
+    names = jobs, list(registry.platforms)
     while due := await services.db.read(timers_until, now, *names):
         await asyncio.gather(*(_ring(services, timer, now) for timer in due))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import orjson
 from sqlalchemy import bindparam, func, select, update
 
-from tagmate.core.chat import File, Listing, Message, Role
+from tagmate.core.chat import RELAYED, File, Listing, Message, Role
 from tagmate.store.database import Row, Tx, dumps, upsert
 from tagmate.store.schema import messages
 
@@ -113,6 +113,7 @@ def missing_from(tx: Tx, channel_id: int, listing: Listing) -> list[str]:
         where = (_c.thread == _c.key) | (_c.thread == "")
     # Our own messages carry our clock, not the platform's, so a listing proves nothing of them.
     span = _c.at.between(listing.start, listing.end) & (_c.author_role != int(Role.SELF))
+    span &= _c.author_id != RELAYED
     rows = tx.all(select(_c.key).where(_c.channel_id == channel_id, span, where, ~_c.deleted))
     return [row.key for row in rows if row.key not in listing.ids]
 
