@@ -10,6 +10,8 @@ class Request:
     params: Mapping[str, str]  # The path's {named} parts.
     headers: Mapping[str, str] = field(repr=False)  # Names are in lower case.
     body: bytes = field(repr=False)  # As it was sent, and within the route's limit.
+    # Returns once the caller has hung up: for a handler that waits long.
+    hung_up: Callable[[], Awaitable[object]] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 from sqlalchemy.exc import DatabaseError
@@ -88,6 +88,16 @@ class Indexer:
             except TagmateError as error:
                 problems.append(str(error))
         return list(dict.fromkeys(problems))
+
+    async def finish_channels(self, channel_ids: Sequence[int]) -> None:
+        for channel_id in channel_ids:
+            while await self._db.read(queue.pending_channel, channel_id):
+                await self._db.write(queue.index_pending, channel_id, _WORDS_BATCH * 5)
+        for channel_id in channel_ids:
+            if self._choose and (embedder := await self._choose(channel_id)):
+                for shelf in await self._db.read(queue.shelves_of, channel_id):
+                    while await self._embed(shelf, embedder, 1):
+                        pass
 
     async def _turn(self, shelf: Row) -> bool:
         """Whether there may be more to do."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Protocol
 
@@ -98,6 +98,13 @@ class Search:
             return await self._indexer.finish_vectors(progress)
         finally:
             self._embedders.progress = None
+
+    async def finish_channels(self, channel_ids: Sequence[int]) -> None:
+        """Index these now, words first: for a process that does none in the background.
+
+        Raises TagmateError if an embedder fails.
+        """
+        await self._indexer.finish_channels(channel_ids)
 
     async def _models(self, channel_id: int, kinds: Collection[str]) -> set[str]:
         shelves = await self._db.read(queue.shelves_of, channel_id)

@@ -61,7 +61,10 @@ def local_source(choice: str) -> str | Path:
 
 
 class ChannelEmbedders:
-    def __init__(self, settings: Settings, db: Database, files: ChannelFiles, meter: Meter) -> None:
+    def __init__(
+        self, settings: Settings, db: Database, files: ChannelFiles, meter: Meter | None
+    ) -> None:
+        """Without a meter no provider is asked, and its channels are searched by words."""
         self._settings, self._db, self._files, self._meter = settings, db, files, meter
         self._local: dict[str | Path, LocalEmbedder] = {}
         self._remote: dict[str, RemoteEmbeddings] = {}
@@ -72,6 +75,8 @@ class ChannelEmbedders:
         if (choice := chosen(self._settings, config.llm)) == OFF:
             return None
         if is_remote(choice):
+            if not self._meter:
+                return None
             if choice not in self._remote:
                 self._remote[choice] = RemoteEmbeddings(choice, self._settings.env)
             return _Metered(self._remote[choice], self._meter, channel_id, config.budget)

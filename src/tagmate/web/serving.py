@@ -85,5 +85,5 @@ async def _reply(route: Route, request: requests.Request) -> Reply:
         return Reply(408, f"The body did not arrive within {BODY_SECONDS} s.", headers=close)
     if size > route.limit:
         return Reply(413, f"The body is over {route.limit:,} bytes.", headers=close)
-    headers = dict(request.headers)
-    return await route.handle(Request(request.method, request.path_params, headers, bytes(body)))
+    sent = request.method, request.path_params, dict(request.headers), bytes(body)
+    return await route.handle(Request(*sent, request.receive))  # Only the hang-up is left to get.
