@@ -6,13 +6,14 @@ from collections.abc import Collection
 from typing import Any
 
 from tagmate.config.channels import DEFAULT
+from tagmate.config.editing import setting, spelt
 from tagmate.config.policy import Rule
 from tagmate.core.chat import Role
 from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.model import Thinking
 from tagmate.governance import audit
 from tagmate.models.catalog import split_name
-from tagmate.runtime.approving import set_rule, spelt
+from tagmate.runtime.approving import set_rule
 from tagmate.runtime.asking import check_model, in_full
 from tagmate.runtime.context import Scope
 from tagmate.store import journal
@@ -58,8 +59,8 @@ async def set_effort(scope: Scope, level: Thinking | None) -> None:
     await _set_llm(scope, doing, "thinking", level)
 
 
-async def set_tool_rule(scope: Scope, tool: str, rule: Rule) -> None:
-    """`tool` is a name, or a pattern with `*`."""
+async def set_tool_rule(scope: Scope, tool: str, rule: Rule | None) -> None:
+    """`tool` is a name, or a pattern with `*`. None takes the channel's own rule away."""
     await authorise(scope, Role.ADMIN, "change a tool's rule")
     await set_rule(scope, tool, rule)
 
@@ -120,12 +121,4 @@ async def authorise(scope: Scope, role: Role, doing: str) -> None:
 
 
 async def _set_llm(scope: Scope, doing: str, key: str, value: str | None) -> None:
-    def change(document: Any) -> None:
-        name = spelt(document, "llm")
-        if value is not None:
-            table = document.setdefault(name, {})
-            table[spelt(table, key)] = value
-        elif table := document.get(name):
-            table.pop(spelt(table, key), None)
-
-    await scope.change_policy(doing, change, **{key: value})
+    await scope.change_policy(doing, setting("llm", {key: value}), **{key: value})

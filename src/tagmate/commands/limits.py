@@ -197,6 +197,6 @@ async def _write(scope: Scope, level: Level, key: str, value: Value, *, inherit:
         audit.record(tx, "settings", actor, where, None, **what, **{key: value})
         at_cap.look_again(tx)
 
-    await asyncio.to_thread(scope.services.files.edit_budget, folder, change)
+    await asyncio.to_thread(scope.services.files.edit_budget, folder, change, scope.take_seen())
     scope.reload()
     await scope.db.write(record)

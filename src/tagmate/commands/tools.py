@@ -3,16 +3,19 @@
 import difflib
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import get_args
 
 from tagmate.commands import changes
 from tagmate.commands.spelling import bare, code, nearly, phrase
 from tagmate.config.policy import Rule
+from tagmate.core.chat import Place
 from tagmate.core.errors import TagmateError
-from tagmate.runtime.context import Context
+from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.plugins import Registry
+from tagmate.runtime.tool import Tool
+from tagmate.runtime.transcript import Transcript
+from tagmate.store.runs import Run
 
 RULES: dict[Rule, str] = {"allow": "allowed", "ask": "asked about first", "deny": "denied"}
 MAX_LISTED = 60  # For each rule.
@@ -25,11 +28,16 @@ _NAME = r"(?=[^\s,]{0,80}_)[^\s,]{1,100}+"
 _NAMES = rf"{_NAME}(?:(?:,?\s{{1,4}}(?:and\s)?|,){_NAME}){{1,30}}|\S{{1,300}}"
 
 
+async def tools_here(scope: Scope) -> list[Tool]:
+    """Those of an ordinary request: a command's own run is offered fewer."""
+    run = Run.imagined(scope.channel_id, Place(scope.channel), scope.person)
+    ordinary = Context.of(scope.services, run, Transcript(run, (), ()))
+    tools = scope.services.registry.tools | await ordinary.all_tools()
+    return [tools[name] for name in sorted(tools)]
+
+
 async def rules_here(ctx: Context) -> dict[str, str]:
-    """Each tool's rule, for an ordinary request: a command's own run is offered fewer."""
-    ordinary = Context.of(ctx.services, replace(ctx.run, kind="mention", lane=""), ctx.transcript)
-    tools = ctx.services.registry.tools | await ordinary.all_tools()
-    return {name: ctx.rule(tools[name]) for name in sorted(tools)}
+    return {tool.name: ctx.rule(tool) for tool in await tools_here(ctx)}
 
 
 async def _show(ctx: Context) -> str:

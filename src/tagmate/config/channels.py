@@ -21,8 +21,17 @@ from tagmate.config.policy import (
     parse_policy,
 )
 from tagmate.config.settings import Settings
-from tagmate.config.text import Found, find_files, read_found, read_text, stamp, write_text
-from tagmate.core.errors import ConfigError
+from tagmate.config.text import (
+    MAX_FILE_BYTES,
+    Found,
+    find_files,
+    read_found,
+    read_text,
+    stamp,
+    version_of,
+    write_text,
+)
+from tagmate.core.errors import Changed, ConfigError
 
 DEFAULT = "default"
 FILES = {"channel.md": "CHANNEL.md", "tools.toml": "tools.toml", "budget.md": "BUDGET.md"}
@@ -168,7 +177,7 @@ class ChannelFiles:
             cached = self._layers[where] = now, self._read(where, found)
         return cached[1]
 
-    def edit_policy(self, folder: str, change: Callable[[Any], None]) -> None:
+    def edit_policy(self, folder: str, change: Callable[[Any], None], seen: str = "") -> None:
         """Let `change` alter `tools.toml` as a tomlkit document. Comments are kept."""
         import tomlkit
 
@@ -177,21 +186,46 @@ class ChannelFiles:
             entry = self._find(f"channels/{folder}").get("tools.toml")
             path = Path(entry.path) if entry else self._root / folder / "tools.toml"
             label = f"channels/{folder}/{path.name}"
-            document = tomlkit.parse(read_text(path, label))
+            document = tomlkit.parse(_as_seen(read_text(path, label), label, seen))
             change(document)
             text = tomlkit.dumps(document)
             parse_policy(text, label, self._schemas)
             write_text(path, text)
 
-    def edit_budget(self, folder: str | None, change: Callable[[str, str], str]) -> None:
+    def edit_budget(
+        self, folder: str | None, change: Callable[[str, str], str], seen: str = ""
+    ) -> None:
         """Rewrite a channel's `BUDGET.md`, or the installation's, as `change(text, label)`."""
+        label = self._file(folder, "BUDGET.md")[1]
+        self.replace(folder, "BUDGET.md", lambda text: change(text, label), seen)
+
+    def text(self, folder: str | None, name: str) -> str:
+        """One of a channel's files as it is written or, with no folder, the installation's."""
+        return self._file(folder, name)[0]
+
+    def replace(
+        self, folder: str | None, name: str, change: Callable[[str], str], seen: str = ""
+    ) -> None:
+        """Only by a text that can be used and, if `seen` is given, only that version."""
+        with FileLock(self._root / ".lock"):
+            text, label, path = self._file(folder, name)
+            text = change(_as_seen(text, label, seen))
+            if len(text.encode()) > MAX_FILE_BYTES:
+                raise ConfigError(f"{label} can hold {MAX_FILE_BYTES // 1024} KB at most.")
+            if name == "BUDGET.md":
+                parse_budget(text, label)
+            elif name == "tools.toml" and (
+                access := parse_policy(text, label, self._schemas).get("access")
+            ):
+                for bundle in access.bundles:
+                    self._bundle(bundle, str(folder))
+            write_text(path, text)
+
+    def _file(self, folder: str | None, name: str) -> tuple[str, str, Path]:
         where = WHERE if folder is None else f"channels/{folder}"
         home = self._home if folder is None else self._root / folder
-        with FileLock(self._root / ".lock"):
-            found = find_files(home, where, FILES)
-            text, label = read_found(found, where, "BUDGET.md")
-            parse_budget(text := change(text, label), label)
-            write_text(home / Path(label).name, text)
+        text, label = read_found(find_files(home, where, FILES), where, name)
+        return text, label, home / Path(label).name
 
     def move(self, old: str, new: str) -> None:
         """A channel got a new id. Its rules and limits must follow it."""
@@ -209,6 +243,15 @@ class ChannelFiles:
         sections = parse_policy(*read_found(found, where, "tools.toml"), self._schemas)
         sections["limits"] = parse_budget(*read_found(found, where, "BUDGET.md"))
         return Layer(read_found(found, where, "CHANNEL.md")[0].strip(), sections)
+
+
+def _as_seen(text: str, label: str, seen: str) -> str:
+    if seen and seen != version_of(text):
+        raise Changed(
+            f"{label} was changed after you opened it, so nothing was saved. "
+            "Keep a copy of your edit, and load it again."
+        )
+    return text
 
 
 def _keep_to_own_provider(llm: Llm, chosen: Llm) -> Llm:

@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 import tempfile
 from collections.abc import Mapping
+from hashlib import sha256
 from pathlib import Path
 
 from dotenv.parser import parse_stream
@@ -65,6 +67,10 @@ def stamp(entry: os.DirEntry[str]) -> tuple[object, ...]:
     return entry.name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
+def version_of(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]
+
+
 def write_text(path: Path, text: str) -> None:
     """Replace the file in one step, so that no reader or crash sees half of it."""
     path = path.resolve()  # A file linked in from a git checkout stays linked.
@@ -79,6 +85,30 @@ def write_text(path: Path, text: str) -> None:
     except BaseException:  # On a full disk, each try would leave part of a copy.
         Path(name).unlink()
         raise
+
+
+def change_env_file(path: Path, changes: Mapping[str, str]) -> None:
+    """Set variables where they stand, or remove those given as "". Only its owner can read it."""
+    lines, written = [], set()
+    for line in parse_stream(io.StringIO(read_text(path, str(path)))):
+        name, text = (line.key or "").upper(), line.original.string
+        if name in changes:
+            blank = text[: len(text) - len(text.lstrip())]
+            text = blank + ("" if name in written else _assignment(name, changes[name]))
+            written.add(name)
+        lines.append(text)
+    kept = re.sub(r"(?<=[^\n])\Z", "\n", "".join(lines))
+    added = (_assignment(name, value) for name, value in changes.items() if name not in written)
+    try:
+        write_text(path, kept + "".join(added))
+    except OSError as error:
+        raise ConfigError(f"{path} can't be written: {error.strerror}.") from None
+
+
+def _assignment(name: str, value: str) -> str:
+    if not re.fullmatch(r"[\w@%+=:,./~-]*", value):
+        value = "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    return f"{name}={value}\n" if value else ""
 
 
 def read_env_file(path: Path) -> dict[str, str]:

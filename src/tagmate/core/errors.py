@@ -13,6 +13,10 @@ class NotAllowed(TagmateError):
     """This person may not do that."""
 
 
+class Changed(TagmateError):
+    """What a change was based on has been changed by someone else."""
+
+
 class LimitReached(TagmateError):
     """A budget or a run limit stops the work."""
 

@@ -1,13 +1,18 @@
 """Retention: a channel keeps its chat for so many days."""
 
+from collections.abc import Mapping
+
 from pydantic import Field
 from sqlalchemy import insert, select, update
 
 from tagmate.config.channels import ChannelConfig
+from tagmate.config.editing import setting
 from tagmate.config.policy import Section
+from tagmate.core.chat import Role
 from tagmate.core.errors import ConfigError
 from tagmate.erasure.applying import Count, erase_in, settle
 from tagmate.governance import audit
+from tagmate.runtime.context import Scope
 from tagmate.runtime.erasing import Erasure
 from tagmate.runtime.services import Services
 from tagmate.store.channels import all_channels
@@ -27,6 +32,13 @@ class Retention(Section):
 
 def retention_of(config: ChannelConfig) -> Retention:
     return config.table("retention", Retention())
+
+
+async def set_retention(scope: Scope, values: Mapping[str, object]) -> None:
+    """Keys of `[retention]`. None goes back to the inherited value."""
+    doing = "change how long chat is kept"
+    scope.require(Role.OPERATOR, doing)
+    await scope.change_policy(doing, setting("retention", values), **values)
 
 
 async def expire(services: Services, now: float) -> tuple[Count, list[str]]:

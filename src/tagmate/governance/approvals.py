@@ -59,6 +59,11 @@ def pending_for(tx: Tx, run: Run) -> list[Approval]:
     return _find(tx, _c.run_id == run.id, _c.state == "pending")
 
 
+def all_pending(tx: Tx) -> list[Approval]:
+    waiting = select(runs.c.id).where(runs.c.state == "waiting")
+    return _find(tx, _c.run_id.in_(waiting), _c.state == "pending")
+
+
 def of_task(tx: Tx, run: Run) -> list[Approval]:
     """All approvals of a request and its sub-tasks."""
     return _find(tx, _in_task(run))

@@ -1,7 +1,7 @@
 """Finding entries in the audit record."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import orjson
@@ -18,6 +18,7 @@ COLUMNS = (
     *("detail", "hash"),
 )
 _PAGE = 2000
+_EFFORT = 20_000
 
 _c = audit.c
 
@@ -28,6 +29,7 @@ class Query:
     actions: Sequence[str] = ()  # "tool" is also "tool_call", "tool_denied" and so on.
     run_id: int | None = None
     text: str = ""  # Anywhere in the detail. Unlike the others, it has no index.
+    unsearched: Collection[int] = ()  # Channels whose detail `text` must give nothing away about.
 
 
 def search(
@@ -38,10 +40,31 @@ def search(
     return _page(tx, where, _c.id.desc(), limit)
 
 
+def search_some(
+    tx: Tx, query: Query, limit: int, before: int | None, effort: int = _EFFORT
+) -> tuple[list[dict[str, Any]], int | None]:
+    """A search that looks for its text in only so many entries, and the next one's `before`."""
+    older = [_c.id < before] if before else []
+    floor = None
+    if query.text:
+        others = select(_c.id).where(*_where(tx, replace(query, text="")), *older)
+        floor = tx.one(others.order_by(_c.id.desc()).offset(effort).limit(1))
+    where = [*_where(tx, query), *older, *([_c.id > floor.id] if floor else ())]
+    found = _page(tx, where, _c.id.desc(), limit + 1)
+    if len(found) > limit:
+        return found[:limit], found[limit - 1]["id"]
+    return found, floor.id + 1 if floor else None
+
+
+def following(tx: Tx, query: Query, after: int) -> list[dict[str, Any]]:
+    """A page of those that match, oldest first."""
+    return _page(tx, [*_where(tx, query), _c.id > after], _c.id.asc(), _PAGE)
+
+
 def everything(tx: Tx, query: Query) -> Iterator[dict[str, Any]]:
     """All that match, oldest first, read a page at a time."""
-    where, after = _where(tx, query), 0
-    while page := _page(tx, [*where, _c.id > after], _c.id.asc(), _PAGE):
+    after = 0
+    while page := following(tx, query, after):
         yield from page
         after = page[-1]["id"]
 
@@ -66,6 +89,8 @@ def _where(tx: Tx, query: Query) -> list[ColumnElement[bool]]:
         once = dumps(query.text)[1:-1]
         twice = _c.detail.icontains(dumps(once)[1:-1], autoescape=True)
         where.append(_c.detail.icontains(once, autoescape=True) | twice)
+        if query.unsearched:
+            where.append(_c.channel_id.is_(None) | _c.channel_id.not_in(query.unsearched))
     return where
 
 

@@ -193,9 +193,15 @@ def _settle_unseen(tx: Tx, row: Row) -> None:
 
 def balances(tx: Tx, payer: Payer, caps: Sequence[Cap]) -> list[Balance]:
     """Where each cap that applies to the payer stands now."""
-    accounts = payer.accounts(time.time())
-    rows = tx.all(select(spend).where(spend.c.account.in_(accounts.values())))
-    return _balances(caps, accounts, {row.account: row for row in rows})
+    return balances_of(tx, {payer: caps})[payer]
+
+
+def balances_of(tx: Tx, caps: Mapping[Payer, Sequence[Cap]]) -> dict[Payer, list[Balance]]:
+    now = time.time()
+    accounts = {payer: payer.accounts(now) for payer in caps}
+    names = {name for own in accounts.values() for name in own.values()}
+    rows = {row.account: row for row in tx.all(select(spend).where(spend.c.account.in_(names)))}
+    return {payer: _balances(caps[payer], accounts[payer], rows) for payer in caps}
 
 
 def spent(tx: Tx, payer: Payer, pot: Pot) -> tuple[int, int]:

@@ -14,7 +14,8 @@ from tagmate.core.errors import TagmateError
 from tagmate.governance.filters import Filter, iso
 from tagmate.store.channels import all_channels
 from tagmate.store.database import Row, Tx, upsert
-from tagmate.store.schema import audit, entries, messages, run_summaries, runs, usage
+from tagmate.store.runs import UNFINISHED
+from tagmate.store.schema import audit, conversations, entries, messages, run_summaries, runs, usage
 from tagmate.store.timers import Timer, set_timer
 
 LINE = 100  # Characters in a summary.
@@ -29,6 +30,7 @@ _RUNS = select(
     messages.c.text.label("request"),
     messages.c.files.label("attached"),
     run_summaries.c.text.label("summary"),
+    select(conversations.c.thread).where(conversations.c.id == _r.conversation_id).label("thread"),
 ).select_from(runs.outerjoin(messages, messages.c.id == _r.message_id).outerjoin(run_summaries))
 
 
@@ -54,6 +56,7 @@ class LoggedRun:
     tool_calls: int = 0
     files_received: Sequence[str] = ()
     files_shared: Sequence[str] = ()
+    thread: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +72,9 @@ def list_runs(
     within: Filter,
     *,
     failed: bool = False,
+    unfinished: bool = False,
     kind: str | None = None,
+    without: Collection[str] = (),  # Kinds.
     limit: int = 20,
     before: int | None = None,
 ) -> list[LoggedRun]:
@@ -77,6 +82,7 @@ def list_runs(
     where = [*within.on(_r.channel_id, _r.requester_id, _r.asked_at)]
     where.append(_r.state == "failed" if failed else _r.state != "merged")
     where += [_r.kind == kind.lower()] if kind else []
+    where += [UNFINISHED] * unfinished + [_r.kind.not_in(without)] * bool(without)
     where += [_r.id < before] if before else []
     return _logged(tx, where, limit)
 
@@ -133,6 +139,7 @@ def _logged(tx: Tx, where: Sequence[ColumnElement[bool]], limit: int) -> list[Lo
             summarised=bool(row.summary),
             error=row.result if row.state == "failed" else None,
             seconds=row.ended_at and round(max(row.ended_at - row.asked_at, 0), 2),
+            thread=row.thread,
             files_received=[file["name"] for file in orjson.loads(row.attached or "[]")],
         )
         found.append(_with_work(run, requests[row.id], acts[row.id]))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, case, func, select
 
 from tagmate.core.errors import TagmateError
 from tagmate.governance.caps import DOLLAR
@@ -44,11 +44,7 @@ def report(
     """A record for each group, in order of time and then the dearest first. Days count whole."""
     if stray := next((name for name in by if name not in GROUPS), None):
         raise TagmateError(f"Usage can't go by {stray[:40]!r}. Choose from {', '.join(GROUPS)}.")
-    where = list(within.on(_c.channel_id, _c.requester_id))
-    if within.since is not None:
-        where.append(_c.day >= iso(within.since)[:10])
-    if within.until is not None:
-        where.append(_c.day <= iso(math.ceil(within.until) - 1)[:10])
+    where = _covered(within)
     if model:
         where.append(_c.model.icontains(model, autoescape=True))
     if kind:
@@ -66,8 +62,29 @@ def report(
     return [{name: record[name] for name in wanted} for record in records]
 
 
+def daily(
+    tx: Tx, by: str, within: Filter, named: Sequence[str | int]
+) -> list[tuple[str, int | None, int, float]]:
+    """Day, group, tokens and dollars. A group is its place in `named`, and None for all others."""
+    place = case(*((GROUPS[by] == key, n) for n, key in enumerate(named)), (_c.day == "", None))
+    parts = select(_c.day, place.label("place"), _c.input, _c.output, _c.cost)
+    c = parts.where(*_covered(within)).subquery().c
+    sums = select(c.day, c.place, func.sum(c.input + c.output), func.sum(c.cost))
+    rows = tx.all(sums.group_by(c.day, c.place))
+    return [(day, at, int(tokens), int(cost) / DOLLAR) for day, at, tokens, cost in rows]
+
+
 def total(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {name: sum(record[name] for record in records) for name in FIGURES}
+
+
+def _covered(within: Filter) -> list[ColumnElement[bool]]:
+    where = list(within.on(_c.channel_id, _c.requester_id))
+    if within.since is not None:
+        where.append(_c.day >= iso(within.since)[:10])
+    if within.until is not None:
+        where.append(_c.day <= iso(math.ceil(within.until) - 1)[:10])
+    return where
 
 
 def _name(tx: Tx, by: Sequence[str], records: Sequence[dict[str, Any]]) -> None:

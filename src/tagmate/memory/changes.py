@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from sqlalchemy import select
 
 from tagmate.core.chat import Role
-from tagmate.core.errors import NotAllowed, TagmateError
+from tagmate.core.errors import Changed, NotAllowed, TagmateError
 from tagmate.memory import file, rows
 from tagmate.memory.pen import MAX_FACT, Pen, checked, standing
 from tagmate.memory.rows import Fact, State, Via
@@ -54,7 +54,7 @@ async def listing(scope: Scope) -> Listing:
 async def history(
     scope: Scope, number: int | None = None, limit: int = 20
 ) -> list[tuple[Fact, Sequence[Row]]]:
-    """Versions, the newest first, each with the `key` and `thread` of its messages here."""
+    """Versions, the newest first, each with its source messages in this channel."""
     scope.require(Role.MEMBER, "see this channel's memory")
     await file.sync(scope.services, scope.channel_id)
 
@@ -62,7 +62,8 @@ async def history(
         where = [facts.c.shelf.in_(_shelves(scope))]
         one = [facts.c.id == _find(tx, scope, number, None).id] if number is not None else []
         m = messages.c
-        here = select(m.key, m.thread).where(m.channel_id == scope.channel_id).order_by(m.id)
+        said = select(m.key, m.thread, m.author_name, m.text, m.at).order_by(m.id)
+        here = said.where(m.channel_id == scope.channel_id)
         return [
             (version, tx.all(here.where(m.id.in_(rows.sources_of(tx, version)))))
             for version in rows.history(tx, *where, *one, limit=limit)
@@ -82,11 +83,18 @@ async def remember(
     )
 
 
-async def correct(scope: Scope, which: Which, text: str, origin: Origin = DIRECT) -> Fact:
-    """Give a fact a new text. If `which` is a part of its text, only that part is replaced."""
+async def correct(
+    scope: Scope, which: Which, text: str, origin: Origin = DIRECT, *, seen: int | None = None
+) -> Fact:
+    """Give a fact a new text. If `which` is a part of its text, only that part is replaced.
+
+    With `seen`, it must still be at that version.
+    """
 
     def work(pen: Pen) -> Fact:
         fact = _writable(scope, _find(pen.tx, scope, which))
+        if seen not in (None, fact.version):
+            raise Changed(f"Fact {fact.id} was changed after you opened it. Look at it again.")
         new = text
         if isinstance(which, str) and rows.gist(part := _quoted(which)) != rows.gist(fact.text):
             new = _replaced(fact, part, text)

@@ -3,9 +3,9 @@
 import json
 import re
 from dataclasses import replace
-from typing import Any
 
 from tagmate.config.channels import ChannelConfig
+from tagmate.config.editing import setting
 from tagmate.core.chat import Click, Role
 from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.platform import Button, Post
@@ -88,17 +88,15 @@ async def on_click(scope: Scope, click: Click) -> Post:
     return Post(f"`{approval.tool}`: {said}")
 
 
-async def set_rule(scope: Scope, tool: str, rule: str) -> None:
-    def change(document: Any) -> None:
-        rules = document.setdefault(spelt(document, "tools"), {})
-        rules[spelt(rules, tool)] = rule
-
+async def set_rule(scope: Scope, tool: str, rule: str | None) -> None:
+    change = setting("tools", {tool: rule})
     await scope.change_policy("change a tool's rule", change, tool=tool, rule=rule)
 
 
-def spelt(table: Any, key: str) -> str:
-    """A key of `tools.toml`, in the letter case that the file already has it in."""
-    return next((written for written in table if written.lower() == key.lower()), key)
+def exact_arguments(approval: Approval) -> str:
+    """Characters that could hide or reorder the text are spelt out."""
+    shown = json.dumps(json.loads(approval.arguments or "{}"), indent=2, ensure_ascii=False)
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in shown)
 
 
 def _find(tx: Tx, channel_id: int, key: str) -> tuple[Approval, Run]:
@@ -110,9 +108,7 @@ def _find(tx: Tx, channel_id: int, key: str) -> tuple[Approval, Run]:
 
 
 def _review(approval: Approval, *, admin: bool) -> Post:
-    """The exact call. Characters that could hide or reorder its text are spelt out."""
-    shown = json.dumps(json.loads(approval.arguments or "{}"), indent=2, ensure_ascii=False)
-    shown = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in shown)
+    shown = exact_arguments(approval)
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", shown)), default=0))
     why = f" {approval.reason}" if approval.reason else ""
     choices = [("Allow once", "once"), ("Allow for this task", "task")]

@@ -36,6 +36,8 @@ class Scope:
     channel: Channel
     _person: Person
     _config: ChannelConfig | None = field(default=None, init=False)
+    # The version of a file that the person has before them. The next edit holds only for that.
+    seen: str = field(default="", init=False)
 
     @property
     def db(self) -> Database:
@@ -63,6 +65,10 @@ class Scope:
     def reload(self) -> None:
         self._config = None
 
+    def take_seen(self) -> str:
+        seen, self.seen = self.seen, ""
+        return seen
+
     def require(self, role: Role, doing: str) -> None:
         """Raises NotAllowed, saying who can. `doing` is such as "change the model"."""
         require(self.person, role, doing)
@@ -82,7 +88,8 @@ class Scope:
     ) -> None:
         """Authorise, write and audit a change to the channel's `tools.toml`."""
         self.require(Role.ADMIN, doing)
-        await asyncio.to_thread(self.services.files.edit_policy, self.channel.folder, change)
+        edit = self.services.files.edit_policy
+        await asyncio.to_thread(edit, self.channel.folder, change, self.take_seen())
         self.reload()
         await self.db.write(
             audit.record, "settings", self.person.id, self.channel_id, None, change=doing, **what

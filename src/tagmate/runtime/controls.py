@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from tagmate.core.chat import Click, Person
+from tagmate.core.chat import Click, Person, Role
 from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.platform import Post
 from tagmate.governance import audit
-from tagmate.governance.access import refused_because, with_role
+from tagmate.governance.access import refused_because, require, with_role
 from tagmate.runtime import approving, at_cap, endings
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.plugins import Kind, Registry
@@ -86,49 +86,68 @@ async def _command(ctx: Context) -> str:
 
 
 async def _stop(scope: Scope, click: Click) -> Post | None:
+    stopped = await stop_run(scope, click.value, click.person)
+    return None if stopped else Post("That has already ended.")
+
+
+async def _retry(scope: Scope, click: Click) -> None:
+    await retry_run(scope, click.value, click.person)
+
+
+async def stop_run(scope: Scope, key: str, by: Person) -> bool:
+    """With its parent, its sub-tasks and what waits behind it. False if it had ended."""
+    require(by, Role.MEMBER, "stop a request")
+
     def stop(tx: Tx) -> bool:
-        run = _clicked(tx, scope, click)
+        run = _by_key(tx, scope, key)
         root = find_runs(tx, runs.c.id == run.root_id, UNFINISHED)
         if root:
-            endings.stop(
-                tx, scope.services, unfinished_in(tx, root[0].conversation_id), click.person
-            )
+            endings.stop(tx, scope.services, unfinished_in(tx, root[0].conversation_id), by)
         return bool(root)
 
-    return None if await scope.db.write(stop) else Post("That has already ended.")
+    return await scope.db.write(stop)
 
 
-async def _retry(scope: Scope, click: Click) -> Post | None:
-    """A new run on the same request, in the clicker's name. It keeps the tool results so far."""
+def can_retry(run: Run) -> bool:
+    return run.state == "failed" and not (run.followed or run.lane)
+
+
+async def retry_run(scope: Scope, key: str, by: Person, *, as_asker: bool = False) -> int | None:
+    """A new run on the same request, which keeps the tool results so far. Returns its id.
+
+    It is in the name of `by`. An operator who is not in that chat retries `as_asker`.
+    """
     services = scope.services
+    by = with_role(services.settings, scope.channel, by)
+    require(by, Role.OPERATOR if as_asker else Role.MEMBER, "retry a request")
 
-    def retry(tx: Tx) -> None:
-        run = _clicked(tx, scope, click)
-        if run.state != "failed" or run.followed:
-            return
+    def retry(tx: Tx) -> int | None:
+        run = _by_key(tx, scope, key)
+        if not can_retry(run):
+            return None
         change_run(tx, run.id, followed=True)
+        audit.record(tx, "run_retried", by.id, run.channel_id, run.id)
         post = endings.failure(run, run.result or "", retry=False)
         services.outbox.put(tx, endings.reply_address(run), post)
         talk = open_conversation(tx, run.channel_id, run.place.thread)
-        add_run(
+        tx.then(services.engine.wake, run.channel_id, talk)
+        return add_run(
             tx,
             run.channel_id,
             talk,
             "mention" if run.kind == "follow_up" else run.kind,
-            with_role(services.settings, scope.channel, click.person),
+            run.requester if as_asker else by,
             message_id=run.message_id,
             instruction=run.instruction,
             owner=services.owner,
             asked_at=run.asked_at,
         )
-        tx.then(services.engine.wake, run.channel_id, talk)
 
-    await scope.db.write(retry)
-    return None
+    return await scope.db.write(retry)
 
 
-def _clicked(tx: Tx, scope: Scope, click: Click) -> Run:
-    found = find_runs(tx, runs.c.key == click.value, runs.c.channel_id == scope.channel_id)
+def _by_key(tx: Tx, scope: Scope, key: str) -> Run:
+    found = find_runs(tx, runs.c.key == key, runs.c.channel_id == scope.channel_id)
     if not found:
         raise TagmateError("I no longer know that request.")
     return found[0]

@@ -107,6 +107,7 @@ class Registry:
         # What a button does, by its action. The post returned is shown to the clicker alone.
         self.actions: dict[str, Callable[[Scope, Click], Awaitable[Post | None]]] = {}
         self.failures: dict[str, str] = {}
+        self.parts: dict[type, Any] = {}  # What a plugin holds in memory, for the console to show.
         self.coders: dict[str, Coder] = {}  # By agent.
         # Tools that depend on the channel. Asked before every model request, so keep it quick.
         self.toolset: Hooks[Callable[[Context], Awaitable[Iterable[Tool]]]] = Hooks()

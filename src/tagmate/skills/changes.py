@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from sqlalchemy import delete, select, update
 
 from tagmate.core.chat import Role
-from tagmate.core.errors import TagmateError
+from tagmate.core.errors import Changed, TagmateError
 from tagmate.recall import remove_document
 from tagmate.runtime.context import Scope
 from tagmate.skills import ledger, matching
-from tagmate.skills.ledger import Changed, Edit
+from tagmate.skills.ledger import Edit
 from tagmate.skills.shelf import Shelf, Skill, name_of, shelf_of
 from tagmate.skills.tables import skills, sources, versions
 from tagmate.skills.text import Content, parse

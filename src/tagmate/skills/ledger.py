@@ -15,7 +15,7 @@ import structlog
 from sqlalchemy import bindparam, delete, insert, select, update
 
 from tagmate.config.text import read_text, write_text
-from tagmate.core.errors import TagmateError
+from tagmate.core.errors import Changed, TagmateError
 from tagmate.governance import audit
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.services import Services
@@ -38,10 +38,6 @@ _CHANGE = update(skills).where(skills.c.id == bindparam("skill"))
 _SOURCES = select(sources.c.message_id).where(
     sources.c.skill_id == bindparam("skill"), sources.c.proposed == bindparam("proposed")
 )
-
-
-class Changed(TagmateError):
-    """The file is no longer what the change was based on."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from sqlalchemy import delete, select
 
+from tagmate.core.errors import Changed
 from tagmate.core.platform import Post
 from tagmate.delivery.parcels import Address
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.services import Services
 from tagmate.runtime.timers import TAGMATE, start_run
 from tagmate.skills import evidence, learning, ledger, matching, writing
-from tagmate.skills.ledger import Changed, Edit
+from tagmate.skills.ledger import Edit
 from tagmate.skills.matching import DAY, PERIODS
 from tagmate.skills.shelf import UNUSED, Shelf, Skill, shelf_of
 from tagmate.skills.tables import skills, uses

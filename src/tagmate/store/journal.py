@@ -67,7 +67,15 @@ def append(
 
 
 def load(tx: Tx, conversation_id: int, epoch: int) -> list[Entry]:
-    rows = tx.all(_SINCE, {"conversation": conversation_id, "epoch": epoch})
+    return _entries(tx.all(_SINCE, {"conversation": conversation_id, "epoch": epoch}))
+
+
+def of_run(tx: Tx, conversation_id: int, run_id: int) -> list[Entry]:
+    rows = tx.all(_SINCE.where(_c.run_id == run_id), {"conversation": conversation_id, "epoch": 0})
+    return _entries(rows)
+
+
+def _entries(rows: Iterable[Row]) -> list[Entry]:
     return [Entry(id_, run, kind, orjson.loads(body), at) for id_, run, kind, body, at in rows]
 
 

@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, bindparam, insert, or_, select, update
 
@@ -45,6 +45,16 @@ class Run:
     epoch: int
     floor: float
     apart: bool | None
+
+    @classmethod
+    def imagined(cls, channel_id: int, place: Place, asker: Person) -> "Run":
+        """A mention that nobody made, to see what one would be offered."""
+        nothing = dict.fromkeys(("message_id", "parent_id", "owner", "wake_at", "result", "apart"))
+        zero = dict.fromkeys(("asked_at", "worked", "restarts", "replies", "epoch", "floor"), 0)
+        rest: dict[str, Any] = {"instruction": "", "marks": frozenset(), "followed": False}
+        return cls(
+            0, "", "mention", "queued", channel_id, 0, place, "", asker, **rest | nothing | zero
+        )
 
     @property
     def root_id(self) -> int:

@@ -1,15 +1,16 @@
 """All that a person can ask of ambient mode. Each function authorises; a change is audited."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tagmate.config.editing import setting, spelt
 from tagmate.core.chat import Role
 from tagmate.core.errors import TagmateError
 from tagmate.proactive.ambient import limits, looking, record
 from tagmate.proactive.ambient.policy import Mode, Policy, policy_of
 from tagmate.proactive.ambient.tables import KINDS
 from tagmate.runtime import endings, wording
-from tagmate.runtime.approving import spelt
 from tagmate.runtime.context import Scope
 from tagmate.store.database import Tx
 from tagmate.store.runs import UNFINISHED, find_runs
@@ -63,6 +64,13 @@ async def set_mode(scope: Scope, mode: Mode) -> Status:
     if mode != "on":
         await scope.db.write(_fall_silent, scope, mode)
     return await status(scope)
+
+
+async def tune(scope: Scope, values: Mapping[str, object]) -> None:
+    """Keys of `[ambient]` other than its mode. None goes back to the inherited value."""
+    doing = "tune ambient mode"
+    scope.require(Role.OPERATOR, doing)
+    await scope.change_policy(doing, setting("ambient", values), **values)
 
 
 def _fall_silent(tx: Tx, scope: Scope, mode: Mode) -> None:

@@ -18,7 +18,7 @@ from tagmate.tools.connectors.servers import Servers, Switches
 def register(registry: Registry) -> None:
     registry.add_policy("mcp_server", Servers)
     registry.add_policy("mcp", Switches)
-    pool = Pool(registry)
+    pool = registry.parts[Pool] = Pool(registry)
     registry.toolset(pool.tools)
     registry.section(pool.notice)
     registry.on_stop(pool.close)

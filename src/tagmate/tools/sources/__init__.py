@@ -31,7 +31,7 @@ def register(registry: Registry) -> None:
     @registry.on_start
     async def start(services: Services) -> None:
         nonlocal library
-        library = Library(services)
+        library = registry.parts[Library] = Library(services)
         services.search.screen = library.screen
         if services.serving:
             services.tasks.start(library.keep_fresh(), "keep sources fresh")

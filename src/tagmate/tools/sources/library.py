@@ -9,9 +9,10 @@ from pathlib import Path
 
 import structlog
 
-from tagmate.core.chat import Channel
+from tagmate.core.chat import Channel, Role
 from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.core.search import Hit
+from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
 from tagmate.store.channels import all_channels, load_channel
 from tagmate.tools.sources import git, indexing
@@ -36,6 +37,7 @@ class Library:
         self._fetched: dict[Path, tuple[float, list[str]]] = {}
         self._fetching: dict[Path, asyncio.Lock] = {}
         self._turn = asyncio.Semaphore(2)
+        self.problems: dict[tuple[int, str], list[str]] = {}  # Of each one's last pass.
 
     async def keep_fresh(self) -> None:
         while True:
@@ -97,6 +99,14 @@ class Library:
         remote = (self._ask(s, query) for s in sources.values() if s.mfs and query.strip())
         return [hit for hit in chain(*zip_longest(hits, *await asyncio.gather(*remote))) if hit]
 
+    def refresh(self, scope: Scope) -> None:
+        """Start on all of a channel's sources now."""
+        scope.require(Role.ADMIN, "refresh sources")
+        self.want(scope.channel_id, given(scope.config, scope.channel), now=True)
+
+    def is_syncing(self, channel_id: int, name: str) -> bool:
+        return (channel_id, name) in self._syncing
+
     def unready(self, channel_id: int) -> list[str]:
         """The sources whose first pass since the start is under way."""
         first = self._syncing.keys() - self._synced.keys()
@@ -116,7 +126,9 @@ class Library:
 
     async def _refresh(self, channel_id: int, name: str, source: Source | None) -> None:
         try:
-            for problem in (await self._sync(channel_id, name, source)).problems:
+            report = await self._sync(channel_id, name, source)
+            self.problems[channel_id, name] = report.problems
+            for problem in report.problems:
                 log.warning("a source has a problem", source=name, cause=problem)
         finally:
             self._synced[channel_id, name] = source, time.monotonic()
