@@ -24,6 +24,8 @@ CONTENT = {
     "schedules": "instruction paused creator_name",
     "ambient_decisions": "reason text",
     "source_files": "path",
+    "hub_details": "metadata tags session",
+    "hub_rooms": "description",
 }
 
 # These keep their form and lose their content, which the tests that look for a canary show.
@@ -59,6 +61,11 @@ KEPT = {
     "entries": "kind",
     "fact_versions": "state digest action via author_id change",
     "facts": "shelf",
+    "hub_agents": "project name handle profile file problem",
+    "hub_links": "source target",
+    "hub_projects": "id name path",
+    "hub_rooms": "kind project peer name label",
+    "hub_tokens": "digest project agent",
     "local_people": "id name timezone origin",  # The operator removes an account by hand.
     "local_posts": "key thread",
     "memory_files": "token seen",

@@ -92,11 +92,14 @@ def has_mail(tx: Tx, caller: Caller, kept_since: float, only: Room | None = None
     return any(_unread(tx, caller, s, s.read_to, kept_since, 1) for s in _seats(tx, caller, only))
 
 
-def announce(tx: Tx, caller: Caller, kept_since: float) -> Counter[Room]:
-    """How many unread messages each room has that were never announced. Now they are."""
+def announce(tx: Tx, caller: Caller, kept_since: float, *, afresh: bool = False) -> Counter[Room]:
+    """How many unread messages each room has that were never announced. Now they are.
+
+    `afresh` is for an agent that has just started, and remembers no announcement.
+    """
     news, moves = Counter[Room](), []
     for seat in _seats(tx, caller):
-        if seat.newest > (after := max(seat.read_to, seat.told_to)):
+        if seat.newest > (after := max(seat.read_to, 0 if afresh else seat.told_to)):
             news[seat.room] = len(_unread(tx, caller, seat, after, kept_since, MOST_COUNTED))
             moves.append({"room": seat.room.channel_id, "told_to": seat.newest})
     _move(tx, caller, moves)

@@ -19,6 +19,9 @@ _JOINED = (
     .where(members.c.agent_id == bindparam("agent"), REACHABLE)
     .order_by(rooms.c.label, rooms.c.name)
 )
+_MEMBER = select(members.c.read_to).where(
+    members.c.agent_id == bindparam("agent"), members.c.channel_id == bindparam("room")
+)
 _JOIN = upsert(members).on_conflict_do_nothing()
 _NEWEST = select(func.max(messages.c.id))
 
@@ -35,6 +38,10 @@ def join(tx: Tx, agent: Agent, channel_ids: Collection[int]) -> None:
         tx.run(_JOIN, [{"agent_id": agent.id, "channel_id": n, **start} for n in channel_ids])
 
 
+def is_member(tx: Tx, agent: Agent, room: Room) -> bool:
+    return bool(tx.one(_MEMBER, {"agent": agent.id, "room": room.channel_id}))
+
+
 def rooms_of(tx: Tx, caller: Caller) -> list[Room]:
     found = tx.all(_JOINED, {"agent": caller.agent.id, "here": caller.project.id})
     return [Room(*row) for row in found]
@@ -44,9 +51,11 @@ def follow_wishes(tx: Tx, project: Project, agents: Iterable[Agent]) -> None:
     """Bring subscriptions into line, in the channels that the project can reach."""
     reachable = channels_for(tx, project)
     for agent in agents:
-        # Whether a global agent is in a linked project's channel is settled in that project.
-        theirs = [r for r in reachable if agent.project or r.project in (GLOBAL, project.id)]
-        wanted = {r.channel_id for r in reachable if wants(agent.profile.channels, project, r)}
+        wishes = agent.profile.channels
+        theirs = [
+            r for r in reachable if r.address in wishes.exclude or not _away(agent, project, r)
+        ]
+        wanted = {room.channel_id for room in reachable if wants(wishes, project, room)}
         unwanted = members.c.channel_id.in_({room.channel_id for room in theirs} - wanted)
         tx.run(delete(members).where(members.c.agent_id == agent.id, unwanted))
         join(tx, agent, wanted)
@@ -89,10 +98,15 @@ def wishing(caller: Caller, room: Room, *, subscribed: bool) -> Wishes:
     for name in ("project", "everywhere"):
         gone = full | {room.name} if own and name == listed else full
         wishes = _with(wishes, name, [n for n in getattr(wishes, name) if n not in gone])
-    if not wants(wishes, project, room):
+    if not (wants(wishes, project, room) or _away(caller.agent, project, room)):
         return wishes
     entry = f"project:{room.name}" if own and room.project else room.address
     return replace(wishes, exclude=[*wishes.exclude, entry])
+
+
+def _away(agent: Agent, project: Project, room: Room) -> bool:
+    """Whether a global agent is in a linked project's channel is settled in that project."""
+    return not agent.project and room.project not in (GLOBAL, project.id)
 
 
 def _with(wishes: Wishes, listed: str, names: list[str]) -> Wishes:

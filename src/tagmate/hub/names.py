@@ -7,7 +7,6 @@ import unicodedata
 from tagmate.core.errors import TagmateError
 
 GLOBAL = ""  # The project of what belongs to none.
-MAIN_AGENT = "assistant"
 
 
 def plain(name: str) -> str:

@@ -123,3 +123,13 @@ def thread_posts(tx: Tx, room: Room, thread: str, limit: int, since: float = 0) 
     """Its latest, oldest first."""
     which = {"room": room.channel_id, "thread": thread, "since": since, "limit": limit}
     return sorted(map(Posted._make, tx.all(_THREAD, which)))
+
+
+def latest_in(
+    tx: Tx, rooms: Sequence[Room], limit: int, tags: Sequence[str] = (), session: str = ""
+) -> list[Posted]:
+    """Newest first, with all of these tags."""
+    wanted = [details.c.tags.contains(f",{tag},", autoescape=True) for tag in tags]
+    wanted += [details.c.session.icontains(session, autoescape=True)] * bool(session)
+    found = POSTS.where(_m.channel_id.in_([room.channel_id for room in rooms]), *wanted)
+    return list(map(Posted._make, tx.all(found.order_by(_m.at.desc(), _m.id.desc()).limit(limit))))

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Literal, NamedTuple
 
-from sqlalchemy import bindparam, func, insert, select, update
+from sqlalchemy import BindParameter, bindparam, func, insert, select, update
 
 from tagmate.core.chat import Channel, Person
 from tagmate.core.errors import TagmateError
@@ -19,7 +19,8 @@ Kind = Literal["channel", "dm", "notes"]
 
 MAX_CHANNELS = 200  # In each project, and globally. Archived ones don't count.
 
-_c, _here = rooms.c, bindparam("here")
+_c = rooms.c
+_here: BindParameter[str] = bindparam("here")
 _OUT = select(links.c.target).where(links.c.source == _here)
 _IN = select(links.c.source).where(links.c.target == _here)
 _OWN = (_c.project == GLOBAL) | ((_c.project == _here) & (_c.peer == _here))
@@ -157,6 +158,14 @@ def operators_channel(tx: Tx, written: str) -> Room:
 def is_full(tx: Tx, project: Project | None) -> bool:
     theirs = _c.kind == "channel", _c.project == (project.id if project else GLOBAL), ~_c.archived
     return bool(tx.one(select(func.count()).where(*theirs))[0] >= MAX_CHANNELS)
+
+
+def require_space(tx: Tx, project: Project | None) -> None:
+    if is_full(tx, project):
+        raise TagmateError(
+            f"There are {MAX_CHANNELS} channels here already, which is the most. Make room "
+            f"with {call('archive_channel', channel_id='...')}."
+        )
 
 
 def change_room(tx: Tx, by: Person, room: Room, change: str, **values: object) -> Room:

@@ -32,11 +32,12 @@ class Rules(Section):
     messages_per_minute: int = Field(default=600, ge=1, strict=True)
     auto_create_channels: bool = True
     agent_tools: tuple[Annotated[str, Field(pattern=r"^(\*|[a-z_]+)$")], ...] = ("*",)
-    global_channels: Channels = {
-        "general": "Talk between all projects",
-        "announcements": "News for every agent",
-    }
-    project_channels: Channels = {"general": "Talk within the project", "dev": "Development"}
+    global_channels: Channels = Field(
+        default={"general": "Talk between all projects", "announcements": "News for every agent"}
+    )
+    project_channels: Channels = Field(
+        default={"general": "Talk within the project", "dev": "Development"}
+    )
 
     @property
     def kept_since(self) -> float:

@@ -54,11 +54,7 @@ def create_channel(
 ) -> Room:
     if home and home != caller.project:
         raise TagmateError(f"{home.name} has no #{name}, and only its own agents can create it.")
-    if rooms.is_full(tx, home):
-        raise TagmateError(
-            f"There are {rooms.MAX_CHANNELS} channels here already, which is the most. Make room "
-            f"with {call('archive_channel', channel_id='...')}."
-        )
+    rooms.require_space(tx, home)
     room = rooms.open_room(tx, "channel", home, name, description, is_default=is_default)
     audit.record(tx, "hub_channel", caller.agent.person.id, room.channel_id, change="create")
     members.admit(tx, room)

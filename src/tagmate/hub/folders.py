@@ -1,0 +1,32 @@
+"""Where a project and its agents are. The hook imports this, so it loads no other module."""
+
+# ruff: noqa: PTH110, PTH111, PTH118, PTH120
+import os
+
+SERVER = "tagmate"  # As clients call it, so its tools are mcp__tagmate__NAME.
+MAIN_AGENT = "assistant"
+
+
+def project_root(start: str) -> str:
+    """The nearest folder with `.claude`, or else with `.git` or `.codex`, or else this one.
+
+    The home folder has `.claude` too, but must not make one project of everything under it.
+    """
+    start, home = os.path.realpath(start), os.path.realpath(os.path.expanduser("~"))
+    chain = [start]
+    while chain[-1] != home and (parent := os.path.dirname(chain[-1])) not in (chain[-1], home):
+        chain.append(parent)
+    for marks in ((".claude",), (".git", ".codex")):
+        for folder in chain:
+            if any(os.path.exists(os.path.join(folder, mark)) for mark in marks):
+                return folder
+    return start
+
+
+def claude_home() -> str:
+    return os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
+
+
+def doors(data_dir: str) -> str:
+    """Has a file for each running stdio server, which tells hooks how to reach it."""
+    return os.path.join(data_dir, "hub-doors")
