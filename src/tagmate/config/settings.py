@@ -89,6 +89,10 @@ class Settings(BaseModel):
     tagmate_backfill_days: float = Field(90, ge=0, allow_inf_nan=False)
     tagmate_drain_seconds: Span = 25
     tagmate_run_summaries: bool = True
+    tagmate_unconfined_agents: Names = frozenset()
+    tagmate_agent_hold_seconds: Span = 900
+    tagmate_agent_memory_mb: Count = 4096
+    tagmate_agent_disk_mb: Count = 10_000
     tagmate_console: bool = True
     tagmate_host: str = "127.0.0.1"
     tagmate_port: int | None = Field(None, ge=0, le=65535)

@@ -122,9 +122,20 @@ class Meter:
             raise reached
         return response
 
-    async def check(self, ask: Ask, allowance: Allowance | None) -> None:
-        """Raises unless there is room for this request now. It holds nothing."""
-        self._db.write(ledger.settle, await self._hold(ask, allowance), _NOTHING)
+    async def check(
+        self, run: Run, budget: Budget, size: int, allowance: Allowance | None = None
+    ) -> None:
+        """Raises unless every cap has room left: `size` tokens, or any money. It holds nothing."""
+
+        def check(tx: Tx) -> None:
+            if allowance and allowance(tx) < size:
+                raise LimitReached("This kind of work has used its share of today's tokens.")
+            for balance in ledger.balances(tx, Payer.of(run), caps):
+                if balance.left < (least := DOLLAR // 100 if balance.cap.money else size):
+                    raise CapReached(balance, least, least)
+
+        caps = self.caps(budget)
+        await self._db.write(check)
 
     def charge(self, run: Run, ask: Ask, used: Usage, estimated: bool) -> asyncio.Future[None]:
         """Charge a request that a signed-in coding agent has made without us."""

@@ -65,11 +65,14 @@ def _status(chain: list[BaseException], body: Any) -> int | None:
     return next((code for code in statuses if isinstance(code, int) and 100 <= code < 600), None)
 
 
-def _no_answer(kinds: set[str], route: Route, started: bool) -> ModelError:
+def unreachable(route: Route, *, billed: bool = False) -> ModelError:
     check = f"Check the network and {PROVIDERS[route.provider].url_variable}."
+    return ModelError(f"{route.title} can't be reached. {check}", transient=True, billed=billed)
+
+
+def _no_answer(kinds: set[str], route: Route, started: bool) -> ModelError:
     if kinds & UNREACHED and not started:
-        sent = "ServerDisconnectedError" in kinds
-        return ModelError(f"{route.title} can't be reached. {check}", transient=True, billed=sent)
+        return unreachable(route, billed="ServerDisconnectedError" in kinds)
     if re.search(DROPPED, " ".join(kinds)):
         return ModelError(f"{route.title} broke off its answer.", transient=True, billed=True)
     if "UserError" in kinds or "ModelFeatureUnsupportedError" in kinds:

@@ -15,7 +15,7 @@ from tagmate.tools.workspace.received import AREAS
 from tagmate.tools.workspace.space import MOUNT, Workspace
 from tagmate.tools.workspace.watch import TreeWatch
 
-_ISOLATION = (
+ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent"),
     *("--cap-drop", "ALL", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox"),
 )
@@ -63,24 +63,29 @@ def _private(settings: Settings) -> list[Path]:
     return [path.resolve() for path in paths]
 
 
+def system_view(settings: Settings, more: Iterable[Path] = ()) -> list[str]:
+    """The system's programs and our Python, read-only, without Tagmate's own files."""
+    python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+    system = [Path(path) for path in _SYSTEM]
+    links = [path for path in system if path.is_symlink() and len(path.parts) == 2]
+    # Only these parts of an installation: its prefix may be a home folder or a checkout.
+    libraries = (Path(sysconfig.get_path("stdlib")), Path(sys.base_prefix, "lib"))
+    needed = [path for path in system if path not in links]
+    needed += [python, *(path.resolve() for path in libraries), *package_folders(), *more]
+    arguments = mounts(needed, _private(settings))
+    for link in links:
+        arguments += ["--symlink", str(link.readlink()), str(link)]
+    for name in ("python", "python3"):
+        arguments += ["--symlink", str(python), f"/sandbox/bin/{name}"]
+    return arguments
+
+
 class Bubblewrap:
     def __init__(self, program: str, seccomp: bytes, settings: Settings) -> None:
         self._seccomp = seccomp
-        python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-        system = [Path(path) for path in _SYSTEM]
-        links = [path for path in system if path.is_symlink() and len(path.parts) == 2]
-        # Only these parts of an installation: its prefix may be a home folder or a checkout.
-        libraries = (Path(sysconfig.get_path("stdlib")), Path(sys.base_prefix, "lib"))
-        needed = [path for path in system if path not in links]
-        needed += [python, *(path.resolve() for path in libraries), *package_folders()]
         self._env = _ENV | {"PYTHONPATH": ":".join(map(str, ("/sandbox/lib", *package_folders())))}
-        self._start = [program, *_ISOLATION]
-        self._system = mounts(needed, _private(settings))
-        for link in links:
-            self._system += ["--symlink", str(link.readlink()), str(link)]
-        for name in ("python", "python3"):
-            self._system += ["--symlink", str(python), f"/sandbox/bin/{name}"]
-        self._system += ["--ro-bind", str(SCRIPTS), "/sandbox/lib"]
+        self._start = [program, *ISOLATION]
+        self._system = [*system_view(settings), "--ro-bind", str(SCRIPTS), "/sandbox/lib"]
 
     @contextmanager
     def launch(

@@ -66,18 +66,22 @@ class Files:
     async def share_file(self, ctx: Context, path: str) -> str:
         """Post a workspace file in this thread. Links to workspace files don't work."""
         content, _ = await asyncio.to_thread(self.space(ctx).read, path, MAX_FILE)
-        if not content:
-            raise ToolError(f"{path} is empty.")
-        copies = f"artifacts/{ctx.run.id}-*/*"
-        shared = await asyncio.to_thread(lambda: list(ctx.folder.glob(copies)))
-        if await asyncio.to_thread(_among, content, shared):
-            return f"{path} is already posted in this thread."
-        if len(shared) >= MAX_SHARES:
-            raise ToolError(f"One request can post at most {MAX_SHARES} files. Zip them.")
-        kept = await ctx.share_file(parts_of(path)[-1], content)
-        if not isinstance(ctx.platform, Uploads) or len(content) > ctx.platform.limits.file_bytes:
-            return f"{path} can't be uploaded here. The thread is told that a copy is at {kept}."
-        return f"Posted {path} in this thread. Don't link to it or embed it."
+        return await share(ctx, path, content)
+
+
+async def share(ctx: Context, path: str, content: bytes) -> str:
+    if not content:
+        raise ToolError(f"{path} is empty.")
+    copies = f"artifacts/{ctx.run.id}-*/*"
+    shared = await asyncio.to_thread(lambda: list(ctx.folder.glob(copies)))
+    if await asyncio.to_thread(_among, content, shared):
+        return f"{path} is already posted in this thread."
+    if len(shared) >= MAX_SHARES:
+        raise ToolError(f"One request can post at most {MAX_SHARES} files. Zip them.")
+    kept = await ctx.share_file(Path(path).name, content)
+    if not isinstance(ctx.platform, Uploads) or len(content) > ctx.platform.limits.file_bytes:
+        return f"{path} can't be uploaded here. The thread is told that a copy is at {kept}."
+    return f"Posted {path} in this thread. Don't link to it or embed it."
 
 
 def _among(content: bytes, files: list[Path]) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tagmate.tools.workspace import tree
-from tagmate.tools.workspace.limits import MB
+from tagmate.tools.workspace.limits import MB, Limits
 from tagmate.tools.workspace.space import Workspace
 
 _MEMORY = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s+(\d+)", re.MULTILINE)
@@ -36,25 +36,31 @@ class DiskWatch:
         return 0
 
 
-class TreeWatch(DiskWatch):
+def first_process(info: int) -> Path:
+    """The sandbox's process 1 in the host's /proc, once bubblewrap has named it."""
+    if not (found := re.search(rb'"child-pid": (\d+)\D', os.pread(info, 4096, 0))):
+        raise FileNotFoundError
+    return Path(f"/proc/{int(found[1])}")
+
+
+class ProcessWatch:
     """Looks through the sandbox's own /proc, which lists just its processes."""
 
-    def __init__(self, space: Workspace, info: int) -> None:
-        super().__init__(space)
-        self._info, self._began = info, time.monotonic()
+    def __init__(self, limits: Limits, info: int) -> None:
+        self._limits, self._info, self._began = limits, info, time.monotonic()
         self._proc: Path | None = None
-        self._processes: list[Path] = []
+        self.processes: list[Path] = []
 
     def __call__(self) -> str | None:
-        limits = self._space.limits
+        limits = self._limits
         try:
-            self._processes = [p for p in self._find().iterdir() if p.name.isdigit()]
+            self.processes = [p for p in self._find().iterdir() if p.name.isdigit()]
         except OSError:  # It is starting or ending.
             late = time.monotonic() - self._began > _START_SECONDS
             return "it could not be watched" if late else None
         self._began = time.monotonic()
         tasks = kilobytes = 0
-        for process in self._processes:
+        for process in self.processes:
             with suppress(OSError, IndexError):  # It has just ended.
                 threads = list((process / "task").iterdir())
                 tasks += len(threads)
@@ -64,22 +70,29 @@ class TreeWatch(DiskWatch):
                 return f"it ran more than {limits.processes} processes and threads"
         if kilobytes * 1024 > limits.memory_mb * MB:
             return f"it used more than {limits.memory_mb:,} MB of memory"
-        return super().__call__()
+        return None
 
     def _find(self) -> Path:
         if self._proc is None:
-            if not (found := re.search(rb'"child-pid": (\d+)\D', os.pread(self._info, 4096, 0))):
-                raise FileNotFoundError
-            proc = Path(f"/proc/{int(found[1])}/root/proc")
+            proc = first_process(self._info) / "root" / "proc"
             if proc.stat().st_dev == Path("/proc").stat().st_dev:
                 raise FileNotFoundError  # It still has the host's root.
             self._proc = proc
         return self._proc
 
+
+class TreeWatch(DiskWatch):
+    def __init__(self, space: Workspace, info: int) -> None:
+        super().__init__(space)
+        self._tree = ProcessWatch(space.limits, info)
+
+    def __call__(self) -> str | None:
+        return self._tree() or super().__call__()
+
     def _unnamed(self) -> int:
         """Files that were deleted but are held open still fill the disk."""
         device, sizes = self._space.root.stat().st_dev, {}
-        for process in self._processes:
+        for process in self._tree.processes:
             with suppress(OSError):
                 for handle in (process / "fd").iterdir():
                     info = handle.stat()

@@ -1,0 +1,279 @@
+"""One process's work on a run: all that a back end can call, and all that its process can reach."""
+
+import asyncio
+import hmac
+import secrets
+from collections.abc import Coroutine, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiohttp
+from aiohttp import web
+
+from tagmate.coding import telling, toolbox
+from tagmate.coding.calls import Calls
+from tagmate.coding.confining import Child
+from tagmate.coding.connections import Connection
+from tagmate.coding.egress import Egress
+from tagmate.coding.keeping import Kept, State
+from tagmate.coding.proxy import Proxy, error_reply, quote
+from tagmate.coding.site import Site
+from tagmate.coding.toolbox import Toolbox
+from tagmate.coding.wires import Wire
+from tagmate.core.coding import Action, Agent, Answer, Brief, ConversationGone
+from tagmate.core.errors import LimitReached, ModelError
+from tagmate.core.model import Said, Usage
+from tagmate.models.catalog import AGENTS, Route, split_name
+from tagmate.runtime import asking, wording
+from tagmate.runtime.tool import Output
+from tagmate.runtime.turn import RunTurn
+from tagmate.tools.workspace.files import share
+from tagmate.tools.workspace.space import Workspace
+
+T = TypeVar("T")
+
+_KEPT_OF_OUTPUT = 10_000  # Characters. The agent has had it all; ours is for the record.
+_MOST_REQUEST = 64 << 20
+_WATCH_EVERY = 0.5
+_LEAST_REQUEST = 20_000  # Tokens: an agent's own instructions and tools.
+
+
+class Outdated(Exception):
+    """Something that the agent has read was edited or erased."""
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """What stays the same when an agent has to start again."""
+
+    turn: RunTurn
+    model: str  # As "agent" or "agent/model".
+    connection: Connection
+    wire: Wire
+    session: aiohttp.ClientSession | None
+    site: Site
+    space: Workspace
+    toolbox: Toolbox
+    kept: Kept
+    instructions: str
+
+
+class RunJob:
+    def __init__(self, setting: Setting, child: Child, state: State, said: Said) -> None:
+        self._setting, self._child, self._state = setting, child, state
+        turn, site, connection = setting.turn, setting.site, setting.connection
+        self._turn, self._ctx, settings = turn, turn.ctx, turn.ctx.services.settings
+        self._calls = Calls(turn, setting.model)
+        self._proxy = setting.session and Proxy(
+            turn, setting.model, connection, setting.wire, setting.session
+        )
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._serving = AsyncExitStack()
+        self._actions: dict[str, tuple[asyncio.Future[Output], asyncio.Task[Any]]] = {}
+        self._listening = asyncio.Lock()
+        self._told = turn.ctx.transcript.entries[-1].id
+        self.read = telling.contents(turn.ctx.transcript)
+        self.brief = Brief(
+            model=connection.model,
+            thinking=turn.ctx.config.llm.thinking,
+            instructions=setting.instructions,
+            said=said,
+            resume=state.conversation,
+            folder=site.seen(site.folder),
+            home=child.home,
+            model_url=child.url if self._proxy else "",
+            tools_url=f"{child.url}/mcp",
+            token=f"tagmate-{secrets.token_hex(24)}",
+            attempts=settings.tagmate_model_attempts,
+            patience=settings.tagmate_idle_seconds,
+            options=connection.options,
+        )
+
+    async def run(self, agent: Agent) -> Answer:
+        """However this ends, no process, task or listener of it is left."""
+        try:
+            if not self._proxy:
+                await self._check_room()
+            work = self._spawn(agent.run(self))
+            await asyncio.wait([work, self._failure], return_when=asyncio.FIRST_COMPLETED)
+            if self._failure.done():
+                self._failure.result()
+            return work.result()
+        except ModelError as error:
+            # The proxy knows the provider's reason, and the setting that would mend it.
+            known = self._proxy and not isinstance(error, ConversationGone) and self._proxy.problem
+            raise known or error from None
+        finally:
+            ending = asyncio.ensure_future(self._end())
+            try:
+                await asyncio.shield(ending)
+            finally:
+                await asyncio.wait([ending])
+
+    def give(self, name: str, content: str) -> str:
+        return self._child.give(name, content)
+
+    async def start(
+        self, command: Sequence[str], env: Mapping[str, str], needs: Sequence[Path]
+    ) -> asyncio.subprocess.Process:
+        child, loop = self._child, asyncio.get_running_loop()
+        process = await child.start(command, env, needs)
+        self._spawn(child.hear_complaints())
+        self._spawn(self._watch())
+        http = web.Server(self._handle, access_log=None, handler_cancellation=True)
+        self._serving.push_async_callback(http.shutdown, 0.01)
+        self._serving.callback((await loop.create_server(http, sock=child.listeners[0])).close)
+        for listener in child.listeners[1:]:
+            egress = Egress(self._ctx, self._calls, self._setting.site.hosts)
+            way_out = await asyncio.start_server(
+                lambda *ends, serve=egress.serve: self._spawn(serve(*ends)), sock=listener
+            )
+            self._serving.callback(way_out.close)
+        return process
+
+    def opened(self, conversation: str) -> None:
+        if conversation != self._state.conversation:
+            self._state.conversation = conversation
+            self._setting.kept.save(self._state)
+
+    def write(self, text: str) -> None:
+        self._turn.on_text(text)
+
+    def end_text(self) -> None:
+        self._turn.on_attempt_over()
+
+    async def begin(self, action: Action) -> str | None:
+        loop = asyncio.get_running_loop()
+        allowed, output = loop.create_future(), loop.create_future()
+
+        async def work() -> Output:
+            with ExitStack() as marking:
+                marks, sources = await asyncio.to_thread(self._origin, action, marking)
+                allowed.set_result(None)
+                return replace(await output, marks=marks, sources=sources)
+
+        # With no sandbox, every change is at the boundary.
+        ask = not (self._setting.site.confined or action.read_only)
+        passing = self._spawn(self._calls.admit(action, work, ask=ask))
+        await asyncio.wait([allowed, passing], return_when=asyncio.FIRST_COMPLETED)
+        if not allowed.done():
+            return str(passing.result()["text"])
+        self._actions[action.id] = output, passing
+        return None
+
+    async def end(self, action_id: str, output: str, failed: bool) -> None:
+        if action_id in self._actions:
+            result, passing = self._actions.pop(action_id)
+            text = wording.clip(self._ctx.services.clean(output), _KEPT_OF_OUTPUT)
+            result.set_result(Output(text, failed=failed))
+            await asyncio.wait([passing])
+
+    async def news(self) -> Said | None:
+        return await asyncio.shield(self._spawn(self._listen()))
+
+    async def share(self, name: str, content: bytes) -> None:
+        async def work() -> Output:
+            return Output(await share(self._ctx, name, content))
+
+        action = Action(name, "share_file", {"path": name}, "Sharing a file", name)
+        await asyncio.shield(self._spawn(self._calls.admit(action, work)))
+
+    async def used(self, model: str, usage: Usage, *, estimated: bool = False) -> None:
+        ctx = self._ctx
+        ask, _ = quote(ctx, self._route(model), (usage.input, usage.input, usage.output))
+        await ctx.services.meter.charge(ctx.run, ask, usage, estimated)
+
+    async def _listen(self) -> Said | None:
+        async with self._listening:
+            await self._turn.listen()
+            transcript = self._ctx.transcript
+            read, self.read = self.read, telling.contents(transcript)
+            if not read <= self.read:
+                self._setting.kept.give_up()
+                raise Outdated
+            if not self._proxy:
+                await self._check_room()
+            told, self._told = self._told, transcript.entries[-1].id
+            return telling.since(transcript, told)
+
+    def _route(self, model: str) -> Route:
+        """Only for its price."""
+        return Route(AGENTS[split_name(self._setting.model)[0]], model, "", "", "", official=True)
+
+    async def _check_room(self) -> None:
+        ctx = self._ctx
+        allowance = asking.allowance(ctx.services, ctx.run, ctx.config)
+        await ctx.services.meter.check(ctx.run, ctx.config.budget, _LEAST_REQUEST, allowance)
+
+    def _origin(self, action: Action, marking: ExitStack) -> tuple[set[str], set[int]]:
+        """As for code in the native sandbox: it may have read, or may copy, whatever it can see."""
+        space = self._setting.space
+        origins = space.received.origins().values()
+        marks = space.marks().union(*(origin.marks for origin in origins))
+        if not action.read_only:
+            marking.enter_context(space.changing(marks | self._ctx.transcript.marks))
+        return marks, {source for origin in origins for source in origin.sources}
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        offered = (request.headers.get("x-api-key") or bearer).encode(errors="replace")
+        if not hmac.compare_digest(offered, self.brief.token.encode()):
+            return error_reply(401, "That is not this run's token.")
+        request = request.clone(client_max_size=_MOST_REQUEST)
+        if request.path == "/mcp":
+            work = toolbox.answer(request, self._setting.toolbox, self._calls, self._spawn)
+        elif self._proxy:
+            work = self._proxy.handle(request)
+        else:
+            return error_reply(404, "There is nothing here.")
+        return await self._spawn(_answered(work))
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_WATCH_EVERY)
+            if reason := await asyncio.to_thread(self._child.excess):
+                raise LimitReached(f"I stopped the coding agent, because {reason}.")
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """An error in it ends the job. Till then it seems stuck, so the agent can't act on that."""
+
+        async def guarded() -> T:
+            try:
+                return await work
+            except Exception as error:
+                if not self._failure.done():
+                    self._failure.set_exception(error)
+                never: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+                return await never
+
+        task = asyncio.create_task(guarded())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: work.close())  # It may be cancelled before it starts.
+        return task
+
+    async def _end(self) -> None:
+        if not self._failure.cancel():
+            self._failure.exception()
+        for task in self._tasks:
+            task.cancel()
+        self._child.kill()
+        await self._serving.aclose()
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks, timeout=1)
+        await self._child.end()
+
+
+async def _answered(work: Coroutine[Any, Any, web.StreamResponse]) -> web.StreamResponse:
+    """A client's fault is no reason to end the run."""
+    try:
+        return await work
+    except web.HTTPException as error:
+        return error_reply(error.status, error.reason)
+    except (ConnectionError, web.RequestPayloadError):
+        return error_reply(400, "The request was cut short.")

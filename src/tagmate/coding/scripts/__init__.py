@@ -1,0 +1,1 @@
+"""Programs that run outside Tagmate's process, with nothing but the standard library."""
