@@ -36,4 +36,7 @@ PRODUCTS = {
     "claude-code": Product(
         "Claude Code", "claude", "claude_agent_sdk", "tagmate.backends.claude:Claude", "messages"
     ),
+    "codex": Product(
+        "Codex", "codex", "codex_cli_bin", "tagmate.backends.codex:Codex", "responses"
+    ),
 }
