@@ -35,7 +35,7 @@ log = structlog.get_logger()
 
 SELF = Person("self", "Tagmate", Role.SELF)
 
-Sent = Callable[[Tx, Address, Message, int], None]
+Sent = Callable[[Tx, Address, Message, int], object]
 
 
 @dataclass(frozen=True, slots=True)
