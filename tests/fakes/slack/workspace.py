@@ -110,9 +110,17 @@ class Workspace:
         if root := self.messages[channel].get(thread):
             root = self.messages[channel][root.get("thread_ts", thread)]
             message["thread_ts"] = root["thread_ts"] = root["ts"]
-            root |= {"reply_count": root.get("reply_count", 0) + 1, "latest_reply": message["ts"]}
         self.messages[channel][message["ts"]] = message
+        if root:
+            self._sum_up(channel, root)
         return message
+
+    def _sum_up(self, channel, root):
+        """What a root says of its replies."""
+        replies = [m for m in self.messages[channel].values() if m.get("thread_ts") == root["ts"]]
+        users = dict.fromkeys(m.get("user", m.get("bot_id")) for m in replies[1:])
+        root |= {"reply_count": len(replies) - 1, "latest_reply": replies[-1]["ts"]}
+        root["reply_users"] = list(users)[:5]
 
     def remove(self, channel, ts):
         """Delete a message, and return the event for it. A root with replies leaves a tombstone."""
@@ -128,7 +136,7 @@ class Workspace:
             return event | {"subtype": "message_changed", "message": stone}
         del self.messages[channel][ts]
         if root := self.messages[channel].get(message.get("thread_ts")):
-            root["reply_count"] -= 1
+            self._sum_up(channel, root)
         return event | {"subtype": "message_deleted", "deleted_ts": ts}
 
     def find(self, channel, ts, missing="message_not_found"):

@@ -37,7 +37,9 @@ async def test_it_finds_what_was_said_and_edited_meanwhile(slack, adapter, threa
     for channel in (DM, PRIVATE, UNJOINED):
         await slack.say(channel, ALICE, channel)
     events = await caught_up(adapter, since)
-    assert texts(events, GENERAL) == ["edited", "reply", "new", "new reply"]
+    said = texts(events, GENERAL)
+    said.remove("reply")  # Threads are read side by side.
+    assert said == ["edited", "new", "new reply"]
     assert {DM, PRIVATE, UNJOINED} & set(texts(events)) == {DM, PRIVATE}
     assert not slack.called("conversations.info")
 
@@ -73,6 +75,24 @@ async def test_deletions_show_but_a_newer_message_is_not_taken_for_one(slack, ad
     assert deleted(events, top, gone) and deleted(events, thread, gone_reply)
     assert Deletion(thread.channel, root) in events
     assert not (deleted(events, top, racing) or deleted(events, thread, ours))
+
+
+async def test_a_missed_mention_waits_for_no_thread(slack, adapter, thread):
+    since = time.time()
+    answered = [Place(thread.channel, await slack.say(GENERAL, BOB, "Asked")) for _ in range(5)]
+    gone = await slack.say(GENERAL, BOB, "gone", answered[0].thread)
+    answers = [await adapter.send(place, Post("Answered"), "k") for place in answered]
+    await slack.delete(GENERAL, gone)
+    await slack.say(GENERAL, BOB, "talk", thread.thread)
+    await slack.say(GENERAL, ALICE, "missed")
+    slow, events = slack.fail("conversations.replies", "hang"), []
+    async for event in adapter.catch_up(since, answered):
+        events.append(event)
+        if "missed" in texts(events):
+            slow.release()
+    assert texts(events)[-2:] == ["missed", "talk"]
+    assert [call["ts"] for call in slack.called("conversations.replies")] == [thread.thread]
+    assert deleted(events, answered[0], gone) and not deleted(events, answered[0], answers[0])
 
 
 async def test_it_waits_out_rate_limits(slack, adapter):

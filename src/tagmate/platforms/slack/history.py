@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import partial
+from heapq import heappop, heappush
 from typing import Any, TypeVar
 
 import structlog
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 CHANNEL_TYPES = ("public_channel", "private_channel", "mpim", "im")
 AT_ONCE = 8
+THREADS_AT_ONCE = 2  # Delivery needs the same quota, to look for what it sent before a crash.
 PAGE = 200
 LOOK_BACK = 100  # Older top-level messages that are checked for new replies, edits and deletions.
 REREAD = 20  # Tracked threads that are checked for edits and deletions even with no new reply.
@@ -60,6 +62,16 @@ class _Range:
         return Listing(place, self.start, self.end, ids)
 
 
+@dataclass(order=True)
+class _Thread:
+    """One that is yet to be read. Those likeliest to hold a request come first."""
+
+    rank: int  # People wrote there lately; nothing is known; it can hold only edits and deletions.
+    age: float
+    place: Place = field(compare=False)
+    held: dict[str, Json] = field(compare=False)
+
+
 class History:
     def __init__(self, api: Api, directory: Directory, translator: Translator) -> None:
         self._api, self._directory, self._translator = api, directory, translator
@@ -71,17 +83,22 @@ class History:
         reread = {(place.channel.id, place.thread) for place in threads[:REREAD]}
         channels = await self._channels()
         waiting = [channels[c] for c in dict.fromkeys([*tracked, *channels]) if c in channels][::-1]
-        running: set[asyncio.Task[list[Event]]] = set()
+        owed: list[_Thread] = []
+        # Slack limits the two methods apart, so no thread holds up another channel's mentions.
+        tops: set[asyncio.Task[list[Event]]] = set()
+        replies: set[asyncio.Task[list[Event]]] = set()
         failures: list[PlatformError] = []
         try:
-            while waiting or running:
-                while waiting and len(running) < AT_ONCE:
+            while waiting or owed or tops or replies:
+                while waiting and len(tops) < AT_ONCE:
                     channel = waiting.pop()
-                    job = self._missed(channel, since, tracked.get(channel.id, []), reread)
-                    running.add(asyncio.create_task(job))
-                done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                    job = self._missed(channel, since, tracked.get(channel.id, []), reread, owed)
+                    tops.add(asyncio.create_task(job))
+                while owed and len(replies) < THREADS_AT_ONCE:
+                    replies.add(asyncio.create_task(self._missed_in(heappop(owed), since)))
+                done, _ = await asyncio.wait(tops | replies, return_when=asyncio.FIRST_COMPLETED)
                 for task in done:
-                    running.remove(task)
+                    (tops if task in tops else replies).remove(task)
                     try:
                         events = task.result()
                     except PlatformError as error:
@@ -90,9 +107,9 @@ class History:
                     for event in events:
                         yield event
         finally:
-            for task in running:
+            for task in tops | replies:
                 task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+            await asyncio.gather(*tops, *replies, return_exceptions=True)
         if failures:
             raise failures[0]
 
@@ -119,24 +136,43 @@ class History:
                 return found
 
     async def _missed(
-        self, channel: Channel, since: float, tracked: list[str], reread: set[tuple[str, str]]
+        self,
+        channel: Channel,
+        since: float,
+        tracked: list[str],
+        reread: set[tuple[str, str]],
+        owed: list[_Thread],
     ) -> list[Event]:
+        """What the channel's history shows. Threads that need a read of their own go to `owed`."""
         top = await self._read("conversations.history", since, channel=channel.id)
         if top is None:
             return []
+        me = await self._api.identity()
         found, listings = dict(top.messages), [top.listing(Place(channel))]
-        # History leaves replies out, but a root says when its last one came.
+        # History leaves replies out, but a root says when its last one came, and who wrote them.
         active = [ts for ts, m in top.messages.items() if seconds(m.get("latest_reply")) > since]
         for ts in dict.fromkeys([*tracked, *active]):
-            root = top.messages.get(ts)
-            replies = None
-            if root and not root.get("reply_count"):
-                replies = _Range(seconds(ts), top.end, {ts: root})
+            root, place = top.messages.get(ts, {}), Place(channel, ts)
+            count, last = root.get("reply_count"), string(root.get("latest_reply"))
+            ours = root.get("reply_users") in ([me.user], [me.bot])
+            if root and (not count or (ours and count == 1)):  # The root says all that there is.
+                whole = {ts: root, last: {}} if count else {ts: root}
+                listings.append(_Range(seconds(ts), top.end, whole).listing(place))
+            elif ts in active and not ours:
+                # A request is heard with its replies, since they may take it back.
+                inside = [k for k, m in found.items() if ts in (k, m.get("thread_ts"))]
+                heappush(owed, _Thread(0, -seconds(last), place, {k: found.pop(k) for k in inside}))
             elif not root or ts in active or (channel.id, ts) in reread:
-                replies = await self._read("conversations.replies", 0, channel=channel.id, ts=ts)
-            if replies:
-                found |= replies.messages
-                listings.append(replies.listing(Place(channel, ts)))
+                heappush(owed, _Thread(2 if root else 1, -seconds(ts), place, {}))
+        return [*await self._events(channel, found, since), *listings]
+
+    async def _missed_in(self, thread: _Thread, since: float) -> list[Event]:
+        channel, ts = thread.place.channel, thread.place.thread
+        read = await self._read("conversations.replies", 0, channel=channel.id, ts=ts)
+        events = await self._events(channel, thread.held | (read.messages if read else {}), since)
+        return [*events, read.listing(thread.place)] if read else events
+
+    async def _events(self, channel: Channel, found: dict[str, Json], since: float) -> list[Event]:
         me = await self._api.identity()
         events: list[Event] = []
         for ts in sorted(found, key=seconds):
@@ -146,7 +182,7 @@ class History:
             elif max(seconds(ts), edited_at(raw)) > since and not me.wrote(raw):
                 message = await _patiently(partial(self._translator.message, channel, raw))
                 events += [message] if message else []
-        return [*events, *listings]
+        return events
 
     async def _read(self, method: str, since: float, **args: str) -> _Range | None:
         """Page until well before `since`, or to the end. None if Slack will never show it."""
