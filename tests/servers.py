@@ -23,6 +23,7 @@ def missing(reason):
 
 
 def postgres_rows(url, sql, args=()):
+    """`sql` is written as for SQLite."""
     import psycopg
     from psycopg.rows import dict_row
 

@@ -75,10 +75,16 @@ class Load:
 
     def answers(self, number: int) -> int:
         """A draft still has its Stop button. A request at the cap is told so instead."""
-        replies = self.team.slack.replies(*self.asked[number])
         return sum(
-            (f"ANS-{number}." in r.text and not r.buttons) or "limit" in r.text for r in replies
+            (f"ANS-{number}." in post.text and not post.buttons)
+            or ("Grant" in " ".join(post.buttons) and post.channel == self.channels[0])
+            for post in self.team.slack.replies(*self.asked[number])
         )
+
+    def repeats(self, number: int) -> bool:
+        """Besides its answer or draft, a thread may get one of each notice about the cap."""
+        texts = [post.text for post in self.team.slack.replies(*self.asked[number])]
+        return len(set(texts)) < len(texts) or sum("It resets" not in text for text in texts) > 1
 
     async def wait(self, numbers: list[int], every: float = 0.2) -> None:
         """Until all are answered, or none has been for a minute."""
@@ -132,10 +138,9 @@ class Load:
         await harming
         await self.wait(numbers)
         await asyncio.sleep(15)  # A duplicate may be yet to come.
-        posts = [len(self.team.slack.replies(*self.asked[number])) for number in numbers]
         return [
             Row(f"of {MENTIONS}, lost", sum(not self.answers(n) for n in numbers), "", NONE),
-            Row("duplicated", sum(count > 1 for count in posts), "", NONE),
+            Row("duplicated", sum(map(self.repeats, numbers)), "", NONE),
             Row("tokens billed in a capped channel", self.billed[capped], "", Target(CAP)),
             Row("model requests made again", len(self.team.model.requests) - self._answered()),
         ]

@@ -37,9 +37,7 @@ class Tasks:
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         error = None if task.cancelled() else task.exception()
-        if isinstance(
-            error, ConfigError | Deposed
-        ):  # It names its fix, which a traceback would bury.
+        if isinstance(error, ConfigError | Deposed):  # A traceback would bury its words.
             log.error("background task failed", task=task.get_name(), cause=str(error))
         elif error:
             log.error("background task failed", task=task.get_name(), exc_info=error)
