@@ -97,7 +97,8 @@ async def operator_scope(services: "Services", name: str) -> "Scope":
     from tagmate.runtime.context import Scope
     from tagmate.store.channels import all_channels, find_channel, save_channel
 
-    if name.strip().lower().startswith("local-"):  # It need not have been talked in yet.
+    # It need not have been talked in yet. Those with a dot are the hub's.
+    if name.strip().lower().startswith("local-") and "." not in name:
         local = local_channel(name)
         if local not in (await services.db.read(all_channels)).values():
             await services.db.write(save_channel, local)

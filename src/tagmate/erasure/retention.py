@@ -12,6 +12,7 @@ from tagmate.core.chat import Role
 from tagmate.core.errors import ConfigError
 from tagmate.erasure.applying import Count, erase_in, settle
 from tagmate.governance import audit
+from tagmate.platforms.local.names import is_notebook
 from tagmate.runtime.context import Scope
 from tagmate.runtime.erasing import Erasure
 from tagmate.runtime.services import Services
@@ -45,6 +46,8 @@ async def expire(services: Services, now: float) -> tuple[Count, list[str]]:
     """Erase what has outlived its channel's period. Also returns which files can't be read."""
     count, problems = Count(), []
     for channel_id, channel in (await services.db.read(all_channels)).items():
+        if is_notebook(channel):
+            continue
         try:
             policy = retention_of(services.files.load(channel.folder))
         except ConfigError as error:  # Erasing can't be undone, so it is never done on a guess.

@@ -20,6 +20,11 @@ def local_channel(name: str) -> Channel:
     return Channel("local", "", key, key)
 
 
+def is_notebook(channel: Channel) -> bool:
+    """An agent's notes in the hub, which never expire."""
+    return channel.platform == "local" and bool(re.match(r"hub\.\w+\.notes\.", channel.id))
+
+
 def shell_user() -> Person:
     """Whoever can read DATA_DIR runs this Tagmate."""
     try:
