@@ -29,6 +29,7 @@ from tagmate.platforms.local.platform import Local
 from tagmate.recall import Search
 from tagmate.runtime import controls, recovery, timers
 from tagmate.runtime.advance import advance
+from tagmate.runtime.board import Board, erase_posts
 from tagmate.runtime.catchup import PlatformInbox
 from tagmate.runtime.embedded import Embedded
 from tagmate.runtime.embedders import ChannelEmbedders, is_off
@@ -58,6 +59,7 @@ class App:
     services: Services
     intake: Intake
     local: Local
+    board: Board
     listeners: list[asyncio.Task[None]]
     inboxes: list[PlatformInbox] = field(default_factory=list)
     vital: list[asyncio.Task[None]] = field(default_factory=list)  # It can't go on without them.
@@ -88,6 +90,7 @@ def load_registry(settings: Settings, redact: Redactor, extra: Iterable[Plugin] 
     """Built-in plugins load first, so that no other can take their names."""
     registry = Registry(settings, redact)
     controls.register(registry)
+    registry.eraser(erase_posts)
     points = entry_points()
     for group, load in (("tagmate.platforms", _adopt), ("tagmate.plugins", _register)):
         ours_first = sorted(
@@ -134,8 +137,8 @@ async def running(
         lead = await _take_lead(stack, settings, role) if leads else None
         stack.push_async_callback(vital.drain, 0)
         services, member = await _wire(stack, registry, owner, serving, leads, role)
-        app = App(services, Intake(services), local, [])
-        local.attach(app.intake.receive)
+        app = App(services, Intake(services), local, Board(services), [])
+        local.attach(app.intake.receive, app.board)
         if lead:
             services.outbox.ready = lead.sure
             app.vital.append(vital.start(lead.keep(), "lead"))

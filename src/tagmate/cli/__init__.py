@@ -46,7 +46,7 @@ def _root(
 ) -> None:
     """A shared AI teammate for team chat.
 
-    With no command it serves, or opens a local chat if no chat platform is set up.
+    With no command it serves, and prints a link to the console if anything is yet to be set up.
     """
     if version:
         from importlib.metadata import version as version_of

@@ -1,8 +1,6 @@
 """What `tagmate doctor` looks at. One failure hides as few of the other checks as it can."""
 
-import asyncio
 import difflib
-import logging
 import os
 import re
 import shlex
@@ -21,22 +19,14 @@ from tagmate.config.settings import Settings, prepare_data_dir
 from tagmate.config.text import read_env_file
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError, TagmateError
-from tagmate.core.model import Prompt, Said
 from tagmate.core.secrets import Redactor
 from tagmate.models import Providers
 from tagmate.models.catalog import agent_of
-from tagmate.platforms.local.names import local_channel, shell_user
-from tagmate.runtime import asking
-from tagmate.runtime.context import Context
-from tagmate.runtime.plugins import Kind, Registry
-from tagmate.runtime.services import Services
-from tagmate.store.channels import open_conversation, save_channel
-from tagmate.store.database import StoreError, Tx, postgres
+from tagmate.runtime.plugins import Registry
+from tagmate.store.database import StoreError, postgres
 from tagmate.store.migrate import revisions, stored_revision
-from tagmate.store.runs import Run, add_run, find_runs
-from tagmate.store.schema import runs
+from tagmate.web.trial import try_model
 
-_MODEL_SECONDS = 120  # A local model may have to be loaded first.
 _HOOK_SECONDS = 60
 _CORRECT_IT = "Correct it in the environment or the env file."
 
@@ -202,45 +192,11 @@ async def _model(settings: Settings, registry: Registry) -> Check:
     if agent_of(name):
         return Check("Model", "ok", f"{name} is a coding agent, so no request was made.")
     try:
-        await _try_model(settings, name, registry)
+        await try_model(settings, name, registry.failures)
     except TagmateError as error:
         fix = f"Check the model's name, key and address, in the environment or {settings.env_file}."
         return Check("Model", "fail", f"{name}: {error}", fix)
     return Check("Model", "ok", f"{name} answers.")
-
-
-async def _try_model(settings: Settings, name: str, reporting: Registry) -> None:
-    ended: asyncio.Future[Run] = asyncio.get_running_loop().create_future()
-
-    async def perform(ctx: Context) -> str:
-        model = await ctx.services.models.get(name)
-        prompt = Prompt("Reply with the word OK.", (Said("Are you there?"),), max_output=32)
-        await asking.ask(ctx.services, ctx.run, ctx.config, model, prompt, "doctor")
-        return ""
-
-    def after_run(tx: Tx, services: Services, run: Run) -> None:
-        if run.kind == "doctor" and run.owner == services.owner:
-            tx.then(ended.set_result, find_runs(tx, runs.c.id == run.id)[0])
-
-    def doctor(registry: Registry) -> None:
-        registry.add_kind(Kind("doctor", "never", urgent=True, perform=perform))
-        registry.after_run(after_run)
-
-    brief = {"tagmate_run_seconds": _MODEL_SECONDS, "tagmate_model_attempts": 1}
-    settings = settings.model_copy(update=brief)
-    async with common.opened(settings, plugins=[doctor], log_level=logging.CRITICAL) as app:
-        await app.services.db.write(_start_run, app.services)
-        run = await ended
-        reporting.failures |= app.services.registry.failures  # Those that fail as they start.
-    if run.state != "done":
-        raise TagmateError(run.result or "The request was stopped.")
-
-
-def _start_run(tx: Tx, services: Services) -> None:
-    channel_id = save_channel(tx, local_channel("doctor"))
-    conversation_id = open_conversation(tx, channel_id, "", f"doctor.{services.owner}")
-    add_run(tx, channel_id, conversation_id, "doctor", shell_user(), owner=services.owner)
-    tx.then(services.engine.wake, channel_id, conversation_id, None, True)
 
 
 async def _platforms(registry: Registry) -> AsyncIterator[Check]:

@@ -1,8 +1,6 @@
 """What to tell someone whose Tagmate has no model yet."""
 
 import logging
-import re
-import shlex
 import sys
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from tagmate.cli import common
 from tagmate.config.channels import ChannelFiles
 from tagmate.config.logs import configure_logs
 from tagmate.config.settings import Settings, prepare_data_dir
-from tagmate.config.text import read_text, write_text
+from tagmate.config.text import change_env_file
 from tagmate.core.errors import ConfigError
 from tagmate.core.secrets import Redactor
 from tagmate.models import Providers, local_ollama_models
@@ -37,7 +35,8 @@ def with_model(ctx: typer.Context, folder: str = "default", request: str = "") -
             question = f"Ollama is running. Use {model}, and save that choice?"
             if not typer.confirm(common.printable(question), default=True, err=True):
                 raise typer.Exit(1)
-            _save_model(settings, model)
+            prepare_data_dir(settings)
+            change_env_file(settings.env_file, {"LLM_MODEL": model})
             common.say(f"Saved LLM_MODEL={model} in {settings.env_file}.")
             return common.settings(ctx)
     raise ConfigError("\n".join(lines))
@@ -79,18 +78,14 @@ def model_problem(settings: Settings, model: str) -> str:
 def _needs_none(settings: Settings, folder: str, request: str) -> bool:
     """The request is a command, or the channel's files name a model that is ready."""
     registry = quiet_registry(settings)
-    if registry.find_command(request.strip()):
-        return True
-    model = ChannelFiles(settings, registry.schemas).load(folder).llm.model
-    return not model_problem(settings, model or "")
+    return bool(registry.find_command(request.strip())) or not channel_model_problem(
+        registry, folder
+    )
 
 
-def _save_model(settings: Settings, model: str) -> None:
-    """The file is replaced by one that only its owner can read."""
-    prepare_data_dir(settings)
-    path = settings.env_file
-    text = re.sub(r"(?<=[^\n])\Z", "\n", read_text(path, str(path)))
+def channel_model_problem(registry: Registry, folder: str = "default") -> str:
     try:
-        write_text(path, f"{text}LLM_MODEL={shlex.quote(model)}\n")
-    except OSError as error:
-        raise ConfigError(f"{path} can't be written: {error.strerror}.") from None
+        model = ChannelFiles(registry.settings, registry.schemas).load(folder).llm.model
+    except ConfigError as error:
+        return str(error)
+    return model_problem(registry.settings, model or "")

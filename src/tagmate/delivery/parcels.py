@@ -118,9 +118,13 @@ def _row(address: Address) -> dict[str, object]:
     }
 
 
+def post_from(stored: dict[str, Any]) -> Post:
+    stored["steps"] = tuple(Step(**step) for step in stored["steps"])
+    stored["buttons"] = tuple(Button(**button) for button in stored["buttons"])
+    return Post(**stored)
+
+
 def _content(body: dict[str, Any]) -> Post | Upload | None:
     if post := body.get("post"):
-        post["steps"] = tuple(Step(**step) for step in post["steps"])
-        post["buttons"] = tuple(Button(**button) for button in post["buttons"])
-        return Post(**post)
+        return post_from(post)
     return Upload(**body["upload"]) if "upload" in body else None

@@ -9,6 +9,7 @@ from sqlalchemy import select, update
 
 from tagmate.core.chat import Channel, Event, Place
 from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.news import SETUP
 from tagmate.core.platform import Platform
 from tagmate.runtime.intake import Intake
 from tagmate.runtime.services import Services
@@ -40,10 +41,16 @@ class PlatformInbox:
         log.info("connected", platform=self._platform.name)
         self._connected = True
         self.has_connected.set()
+        self._services.news.publish(SETUP)
         self._owed.set()
 
     def disconnected(self) -> None:
         self._connected = False
+        self._services.news.publish(SETUP)
+
+    @property
+    def is_connected(self) -> bool:
+        return self._connected
 
     def missed(self) -> None:
         self._owed.set()

@@ -27,17 +27,16 @@ def serve(
 
 
 def start(ctx: typer.Context) -> None:
+    """Unlike `serve`, it starts with no model, since the console is where to choose one."""
     settings = common.settings(ctx)
+    if not settings.tagmate_console:
+        return serve(ctx)
     with common.importing():
-        from tagmate.cli.commands.talk import chat
-        from tagmate.cli.first_start import model_problem, quiet_registry, unread_env_file
+        from tagmate.cli.first_start import channel_model_problem, quiet_registry
+        from tagmate.cli.server import serve_until_stopped
 
         registry = quiet_registry(settings)
-    if registry.switched_on or registry.platforms:
-        return serve(ctx)
-    common.say(f"DATA_DIR is {settings.data_dir}")
-    common.say("No chat platform has a token, so this is a local chat.")
-    if not model_problem(settings, settings.llm_model):  # Else the advice on models says this.
-        for line in unread_env_file(settings):
-            common.say(line)
-    return chat(ctx)
+    if problem := channel_model_problem(registry):
+        common.say(f"No model is ready. {problem} Or choose one in the console.")
+    unfinished = bool(problem) or not (registry.switched_on or registry.platforms)
+    return common.run(serve_until_stopped(settings, invite=unfinished))

@@ -20,6 +20,7 @@ from tagmate.platforms.local.names import local_channel
 from tagmate.platforms.local.platform import Shown
 from tagmate.proactive.waiting import sleeping
 from tagmate.store.database import Tx
+from tagmate.store.local_people import find_account, save_account
 from tagmate.store.runs import Run, find_runs
 from tagmate.store.schema import channels, conversations, outbox, runs
 
@@ -51,6 +52,9 @@ class Visit:
             if hello := await self._next():
                 self._place = Place(local_channel(hello["channel"]), secrets.token_hex(8))
                 self._person = Person(hello["id"], hello["name"], Role.OPERATOR, hello["timezone"])
+                db = self._app.services.db
+                if not await db.read(find_account, self._person.id):  # For work that outlasts it.
+                    await db.write(save_account, self._person, "shell")
                 await self._converse()
         except TagmateError as error:
             self._send({"kind": "error", "text": self._app.services.clean(str(error))})

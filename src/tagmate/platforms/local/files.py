@@ -16,19 +16,34 @@ def attach(data_dir: Path, channel: Channel, path: Path) -> File:
     try:
         with path.open("rb") as source:
             content = source.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise TagmateError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB.")
-        key = secrets.token_hex(16)
-        _write(_folder(data_dir, channel) / "received" / key, content)
     except OSError as error:
         raise TagmateError(f"{path} can't be attached: {error.strerror}.") from None
-    return File(key, path.name, mimetypes.guess_type(path.name)[0] or "", len(content))
+    return keep_attached(data_dir, channel, path.name, content)
+
+
+def keep_attached(data_dir: Path, channel: Channel, name: str, content: bytes) -> File:
+    if len(content) > MAX_FILE_BYTES:
+        raise TagmateError(f"{name} is larger than {MAX_FILE_BYTES // 2**20} MB.")
+    file = File(secrets.token_hex(16), name, mimetypes.guess_type(name)[0] or "", len(content))
+    try:
+        _write(attached_path(data_dir, channel, file), content)
+    except OSError as error:
+        raise TagmateError(f"{name} can't be attached: {error.strerror}.") from None
+    return file
+
+
+def attached_path(data_dir: Path, channel: Channel, file: File) -> Path:
+    if not re.fullmatch("[0-9a-f]{32}", file.id):
+        raise PlatformError(f"{file.name} was not attached in this channel.")
+    return _folder(data_dir, channel) / "received" / file.id
+
+
+def shared_path(data_dir: Path, channel: Channel, key: str, name: str) -> Path:
+    return _folder(data_dir, channel) / "shared" / key / Path(name).name
 
 
 def read_attached(data_dir: Path, channel: Channel, file: File, limit: int) -> bytes:
-    if not re.fullmatch("[0-9a-f]{32}", file.id):
-        raise PlatformError(f"{file.name} was not attached in this channel.")
-    path = _folder(data_dir, channel) / "received" / file.id
+    path = attached_path(data_dir, channel, file)
     try:
         if path.stat().st_size > limit:
             raise PlatformError(f"{file.name} is larger than {limit / 2**20:g} MB.")
@@ -38,7 +53,7 @@ def read_attached(data_dir: Path, channel: Channel, file: File, limit: int) -> b
 
 
 def keep_shared(data_dir: Path, channel: Channel, key: str, name: str, content: bytes) -> Path:
-    path = _folder(data_dir, channel) / "shared" / key / Path(name).name
+    path = shared_path(data_dir, channel, key, name)
     _write(path, content)
     return path
 

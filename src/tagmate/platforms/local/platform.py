@@ -6,6 +6,7 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from tagmate.core.chat import Channel, Event, File, Message, Person, Place, Role
 from tagmate.core.platform import Inbox, Limits, Post
@@ -21,6 +22,16 @@ class Shown:
     post: Post | None
     private: bool = False
     token: str = ""  # Of the click that a private post answers.
+    reader_id: str = ""  # Whom a private post is for.
+    file: str = ""  # The name of the file that it shares.
+
+
+class Keeper(Protocol):
+    """This platform has no server of its own to remember people and posts."""
+
+    async def person(self, person_id: str) -> Person: ...
+
+    async def keep(self, place: Place, shown: Shown) -> None: ...
 
 
 class Local:
@@ -30,9 +41,10 @@ class Local:
     def __init__(self, data_dir: Path) -> None:
         self._data_dir = data_dir
         self._watchers: dict[tuple[str, str], list[Callable[[Shown], None]]] = {}
+        self._keeper: Keeper | None = None
 
-    def attach(self, receive: Callable[[Event], Awaitable[None]]) -> None:
-        self.receive = receive
+    def attach(self, receive: Callable[[Event], Awaitable[None]], keeper: Keeper) -> None:
+        self.receive, self._keeper = receive, keeper
 
     @contextlib.contextmanager
     def watch(self, place: Place, show: Callable[[Shown], None]) -> Iterator[None]:
@@ -57,20 +69,23 @@ class Local:
         return ()
 
     async def person(self, channel: Channel, person_id: str) -> Person:
-        return Person(person_id, person_id, Role.OPERATOR)
+        if self._keeper is None:
+            return Person(person_id, person_id, Role.OUTSIDER)
+        return await self._keeper.person(person_id)
 
     async def send(self, place: Place, post: Post, key: str) -> str:
-        self._show(place, Shown(key, post))
+        await self._show(place, Shown(key, post))
         return key
 
     async def edit(self, place: Place, message_id: str, post: Post, key: str) -> None:
-        self._show(place, Shown(message_id, post))
+        await self._show(place, Shown(message_id, post))
 
     async def delete(self, place: Place, message_id: str) -> None:
-        self._show(place, Shown(message_id, None))
+        await self._show(place, Shown(message_id, None))
 
     async def whisper(self, place: Place, person_id: str, post: Post, token: str = "") -> None:
-        self._show(place, Shown(secrets.token_hex(8), post, private=True, token=token))
+        shown = Shown(secrets.token_hex(8), post, private=True, token=token, reader_id=person_id)
+        await self._show(place, shown)
 
     async def find_sent(self, place: Place, key: str, since: float) -> str | None:
         return None  # A message's id is its key, so sending it again replaces it.
@@ -81,7 +96,8 @@ class Local:
     async def upload(self, place: Place, name: str, content: bytes, key: str) -> str:
         where = self._data_dir, place.channel, key, name
         path = await asyncio.to_thread(files.keep_shared, *where, content)
-        return await self.send(place, Post(f"Shared {name}. It is at {path}"), key)
+        await self._show(place, Shown(key, Post(f"Shared {name}. It is at {path}"), file=path.name))
+        return key
 
     def thread_of(self, place: Place, message_id: str) -> str:
         return place.thread or message_id
@@ -92,6 +108,8 @@ class Local:
     async def close(self) -> None:
         self._watchers.clear()
 
-    def _show(self, place: Place, shown: Shown) -> None:
+    async def _show(self, place: Place, shown: Shown) -> None:
         for show in self._watchers.get((place.channel.id, place.thread), ()):
             show(shown)
+        if self._keeper:
+            await self._keeper.keep(place, shown)

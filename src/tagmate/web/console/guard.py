@@ -64,8 +64,8 @@ class Guard:
             return PlainTextResponse(why, 421)
         if request.method not in READING and _is_foreign(headers, settings):
             return PlainTextResponse("That request came from another site.", 403)
-        if not self._directory or self._directory.app is not app:
-            self._directory = Directory(app)
+        if not self._directory or self._directory.services is not app.services:
+            self._directory = Directory(app.services)
         request.state.console, request.state.app = self._console, app
         request.state.viewer = await _identify(request, self._directory)
         return None
@@ -75,7 +75,7 @@ async def _identify(request: Request, directory: Directory) -> Viewer | None:
     secret = request.cookies.get(cookie_name(request, "session"))
     if not secret or request.url.path.startswith("/static/"):
         return None
-    who = await directory.app.services.db.read(sessions.find, "session", secret)
+    who = await directory.services.db.read(sessions.find, "session", secret)
     return await viewer_of(directory, who, sessions.digest(f"csrf {secret}")) if who else None
 
 

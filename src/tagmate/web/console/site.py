@@ -5,7 +5,6 @@ import pkgutil
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
-from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -71,8 +70,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"detail": why}, status)
     if status == 401 and request.method == "GET":
-        wanted = f"{request.url.path}?{request.url.query}".rstrip("?")
-        return RedirectResponse("/sign-in" + f"?next={quote(wanted)}" * (wanted != "/"), 303)
+        return RedirectResponse("/sign-in", 303)
     return await views.page(request, "error.html", status, status=status, why=why)
 
 

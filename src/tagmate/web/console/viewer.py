@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from sqlalchemy import select
 
-from tagmate.app import App
 from tagmate.core.chat import Channel, Person, Role
 from tagmate.core.errors import ConfigError, NotAllowed, PlatformError
 from tagmate.core.platform import Members
@@ -34,8 +33,8 @@ class NotFound(NotAllowed):
 class Directory:
     """What the platforms say of people, remembered briefly so that a page need not wait."""
 
-    def __init__(self, app: App) -> None:
-        self.app = app
+    def __init__(self, services: Services) -> None:
+        self.services = services
         self.looks: dict[tuple[Identity, int], float] = {}  # When each was last audited.
         self._standings = Cache(self._ask, MEMBERSHIP_SECONDS)
         self._asking = asyncio.Semaphore(4)
@@ -49,7 +48,7 @@ class Directory:
             return Role.OUTSIDER, False
 
     async def _ask(self, key: str) -> tuple[Role, bool]:
-        services, (number, _, person_id) = self.app.services, key.partition(" ")
+        services, (number, _, person_id) = self.services, key.partition(" ")
         channel = await services.db.read(load_channel, int(number))
         platform = services.registry.platforms.get(channel.platform)
         if platform is None or closed_because(services.settings, channel):
@@ -74,12 +73,8 @@ class Viewer:
     _scopes: Mapping[int, Scope] | None = field(default=None, init=False)
 
     @property
-    def app(self) -> App:
-        return self.directory.app
-
-    @property
     def services(self) -> Services:
-        return self.directory.app.services
+        return self.directory.services
 
     @property
     def is_operator(self) -> bool:
@@ -164,7 +159,7 @@ class Viewer:
 
 async def viewer_of(directory: Directory, who: Identity, csrf: str = "") -> Viewer | None:
     """None if they have been removed."""
-    services = directory.app.services
+    services = directory.services
     person = Person(who.person_id, who.name, Role.MEMBER)
     if who.platform == "local":
         if not (account := await services.db.read(find_account, who.person_id)):

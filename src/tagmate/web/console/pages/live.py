@@ -24,7 +24,7 @@ async def live(
     for _, _, folder in (name.partition(":") for name in topic):
         if folder:
             await viewer.scope(folder)
-    console, app = request.state.console, viewer.app
+    console, app = request.state.console, request.state.app
 
     async def events() -> AsyncIterator[str]:
         loop = asyncio.get_running_loop()
