@@ -131,7 +131,8 @@ class FakeProviders(FakeModel):
             middle += [typed("content_block_delta", index=index, delta=delta) for delta in deltas]
             middle.append(typed("content_block_stop", index=index))
         usage = {"input_tokens": sent - CACHED, "cache_read_input_tokens": CACHED}
-        message = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
+        message = {"id": f"msg_{next(self._ids)}", "type": "message", "role": "assistant"}
+        message |= {"content": []}
         message |= {"model": reply.model or body["model"], "usage": usage | {"output_tokens": 1}}
         stop = {"length": "max_tokens", "content_filter": "refusal"}.get(reply.finish)
         delta = {"stop_reason": stop or ("tool_use" if reply.calls else "end_turn")}

@@ -35,8 +35,10 @@ class Coding:
 
     async def run(self, turn: RunTurn, model: str) -> Response:
         def complain(text: str) -> None:
-            self._complaints[turn.ctx.run.id] = text
+            if turn.ctx.run.id in self._complaints:  # Else it was stopped.
+                self._complaints[turn.ctx.run.id] = text
 
+        self._complaints[turn.ctx.run.id] = ""
         return await (await self.runner()).run(turn, model, complain)
 
     async def check(self, config: ChannelConfig, model: str) -> None:

@@ -49,14 +49,15 @@ class Egress:
         """Raises whatever must end the run."""
         with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
             if self._places.locked():
-                return None
+                return
             async with self._places:
                 head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _SECONDS)
                 try:
                     url, first = _parse(head)
                     theirs, out = await self._connect(url)
                 except ToolError as refusal:
-                    return writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n%s" % str(refusal).encode())
+                    writer.write(f"HTTP/1.1 403 Forbidden\r\n\r\n{refusal}\n".encode())
+                    return
                 with closing(out):
                     out.write(first)
                     writer.write(b"" if first else b"HTTP/1.1 200 OK\r\n\r\n")

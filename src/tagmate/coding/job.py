@@ -13,7 +13,7 @@ import aiohttp
 from aiohttp import web
 
 from tagmate.coding import telling, toolbox
-from tagmate.coding.calls import Calls
+from tagmate.coding.calls import Calls, Result
 from tagmate.coding.confining import Child
 from tagmate.coding.connections import Connection
 from tagmate.coding.egress import Egress
@@ -95,8 +95,7 @@ class RunJob:
     async def run(self, agent: Agent) -> Answer:
         """However this ends, no process, task or listener of it is left."""
         try:
-            if not self._proxy:
-                await self._check_room()
+            await self._check_room()
             work = self._spawn(agent.run(self))
             await asyncio.wait([work, self._failure], return_when=asyncio.FIRST_COMPLETED)
             if self._failure.done():
@@ -155,9 +154,13 @@ class RunJob:
                 allowed.set_result(None)
                 return replace(await output, marks=marks, sources=sources)
 
-        # With no sandbox, every change is at the boundary.
-        ask = not (self._setting.site.confined or action.read_only)
-        passing = self._spawn(self._calls.admit(action, work, ask=ask))
+        async def admit() -> Result:
+            await self._check_room()
+            # With no sandbox, every change is at the boundary.
+            ask = not (self._setting.site.confined or action.read_only)
+            return await self._calls.admit(action, work, ask=ask)
+
+        passing = self._spawn(admit())
         await asyncio.wait([allowed, passing], return_when=asyncio.FIRST_COMPLETED)
         if not allowed.done():
             return str(passing.result()["text"])
@@ -194,8 +197,7 @@ class RunJob:
             if not read <= self.read:
                 self._setting.kept.give_up()
                 raise Outdated
-            if not self._proxy:
-                await self._check_room()
+            await self._check_room()
             told, self._told = self._told, transcript.entries[-1].id
             return telling.since(transcript, told)
 
@@ -204,6 +206,9 @@ class RunJob:
         return Route(AGENTS[split_name(self._setting.model)[0]], model, "", "", "", official=True)
 
     async def _check_room(self) -> None:
+        """A signed-in agent's requests can't be held back, so its steps are."""
+        if self._proxy:
+            return
         ctx = self._ctx
         allowance = asking.allowance(ctx.services, ctx.run, ctx.config)
         await ctx.services.meter.check(ctx.run, ctx.config.budget, _LEAST_REQUEST, allowance)

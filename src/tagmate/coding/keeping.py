@@ -123,7 +123,8 @@ def erase(tx: Tx, services: Services, gone: Erasure) -> None:
     for kept in stored:
         state = kept.load()
         read = not state or state.thread in threads or ids.intersection(state.window)
-        if read or kept.folder.name in names or gone.cause == "forget":
+        # Any of them may hold a fact that was learned from it. Edits are too common for that.
+        if read or kept.folder.name in names or gone.cause in ("deletion", "forget"):
             kept.give_up()
 
 

@@ -11,7 +11,7 @@ from tagmate.config.budget import Budget
 from tagmate.config.installation import InstallationFiles
 from tagmate.config.prices import rates_in
 from tagmate.core import tokens
-from tagmate.core.errors import ConfigError, ModelError
+from tagmate.core.errors import ConfigError, LimitReached, ModelError
 from tagmate.core.model import Model, Prompt, Rates, Response, Usage
 from tagmate.governance import audit, ledger
 from tagmate.governance.caps import DOLLAR, Cap, CapReached, Payer, caps_of

@@ -1,5 +1,6 @@
 """Translating between Claude Code's messages and hooks, and a job."""
 
+import asyncio
 import base64
 from collections.abc import AsyncIterator
 from typing import Any
@@ -21,6 +22,7 @@ from claude_agent_sdk import (
 )
 
 from tagmate.backends.claude.actions import action
+from tagmate.backends.claude.charges import Charges
 from tagmate.backends.claude.process import DAY, SERVER, Process, level
 from tagmate.core.coding import Answer, ConversationGone, Job
 from tagmate.core.errors import ModelError
@@ -60,7 +62,7 @@ class _Talk:
         )
         self._client = ClaudeSDKClient(options, self._process)
         self._allowed: set[str | None] = set()
-        self._unanswered = 0
+        self._charges = None if job.brief.model_url else Charges(job)
         self._opened = False
         self._model = self._error = self._held = ""
         self._streaming = False
@@ -68,15 +70,27 @@ class _Talk:
 
     async def run(self) -> Answer:
         try:
-            await self._client.connect()
-            await self._client.query(_message(self._job.brief.said))
-            async for message in self._client.receive_response():
-                await self._take(message)
+            if await self._connect():
+                await self._client.query(_message(self._job.brief.said))
+                async for message in self._client.receive_response():
+                    await self._take(message)
             answer = self._answer()
             await self._process.finish()
             return answer
         finally:
+            if self._charges:
+                await self._charges.settle_all()
             await self._client.disconnect()
+
+    async def _connect(self) -> bool:
+        try:
+            async with asyncio.timeout(50) as self._process.greeting:
+                await self._client.connect()
+        except TimeoutError:
+            return False
+        finally:
+            self._process.greeting = None
+        return True
 
     def _answer(self) -> Answer:
         result = self._result
@@ -92,6 +106,8 @@ class _Talk:
     async def _take(self, message: Message) -> None:
         job = self._job
         job.write("")
+        if self._charges:
+            await self._charges.take(message)
         match message:
             case SystemMessage(subtype="init"):
                 self._opened = True

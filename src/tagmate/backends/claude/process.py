@@ -82,6 +82,8 @@ class Process(Transport):
     def __init__(self, job: Job) -> None:
         self._job = job
         self._process: asyncio.subprocess.Process | None = None
+        # The SDK would wait a minute for the greeting of a process that has already ended.
+        self.greeting: asyncio.Timeout | None = None
 
     async def connect(self) -> None:
         job = self._job
@@ -98,6 +100,8 @@ class Process(Transport):
         async for line in self._process.stdout:
             if line.startswith(b"{"):
                 yield json.loads(line)
+        if self.greeting:
+            self.greeting.reschedule(0)
 
     def is_ready(self) -> bool:
         return self._process is not None and self._process.returncode is None
