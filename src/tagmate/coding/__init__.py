@@ -4,7 +4,7 @@ import asyncio
 import importlib
 from typing import TYPE_CHECKING
 
-from tagmate.coding import failing, keeping
+from tagmate.coding import definitions, failing, keeping
 from tagmate.config.channels import ChannelConfig
 from tagmate.config.settings import Settings
 from tagmate.core.model import Response
@@ -68,3 +68,5 @@ def register(registry: Registry) -> None:
     registry.sweeper(keeping.sweep)
     registry.job(keeping.TIDY)(keeping.tidy_idle)
     registry.on_stop(coding.close)
+    for agent in AGENTS:
+        registry.add_policy(agent, definitions.connecting(agent))

@@ -1,16 +1,30 @@
 """How each agent reaches its model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode, urlsplit
 
-from tagmate.coding.site import Mount
+from tagmate.coding import gateways
+from tagmate.coding.definitions import SIGN_IN, Connecting, connecting_for
+from tagmate.coding.gateways import Json
+from tagmate.coding.site import Mount, Site
 from tagmate.config.channels import ChannelConfig
 from tagmate.config.settings import Settings
 from tagmate.core.errors import ConfigError
-from tagmate.models.catalog import AGENTS, PROVIDERS, Route, route_to, setting
+from tagmate.models.catalog import AGENTS, PROVIDERS, Route, base_url, route_to, setting
+from tagmate.tools.sources.definitions import fill
 
 _HELPERS = {"anthropic": "claude-haiku-4-5", "openai": "gpt-5.4-mini"}
+# The most that each maker has charged for fast mode, as a multiple of a model's price.
+_FAST_PRICES = {"anthropic": 6.0, "openai": 2.5}
+_CREDENTIALS = {"claude-code": ".credentials.json", "codex": "auth.json"}
+_ACCOUNT_HOSTS = {
+    "claude-code": ("api.anthropic.com", "platform.claude.com"),
+    "codex": ("auth.openai.com",),
+}
+_CHAT_ONLY = "You have no tools here. Answer from what you are told, and say what you can't do."
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +36,8 @@ class Upstream:
     headers: Mapping[str, str] = field(repr=False)  # With the real key.
     hosted: Sequence[str] = ()  # Types of tool that the provider may run itself.
     surcharge: float = 1  # What fast mode multiplies prices by. At 1, fast mode is switched off.
-    rewrite: Callable[[dict[str, Any]], None] | None = None  # Changes a body before it is sent.
+    rewrite: Callable[[Json], None] | None = None  # Changes a body before it is sent.
+    restore: Callable[[Json], bool] | None = None  # Changes an answer's event, and says if it did.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,22 +46,152 @@ class Connection:
     model: str = ""  # Empty for the agent's own default.
     models: Sequence[str] = ()  # If any are listed, no other may be asked for.
     helper: str = ""  # The same provider's model for background work. Empty: that is skipped.
-    mounts: Sequence[Mount] = ()
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    sign_in: Mount | None = None
     hosts: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    fast_price: float | None = None  # None where fast mode is not offered.
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def furnish(self, site: Site) -> None:
+        site.mounts += filter(None, [self.sign_in])
+        site.hosts += self.hosts
+        site.notes += self.notes
+
+    def options_at(self, site: Site, *, unasked: bool) -> dict[str, Any]:
+        options = dict(self.options)
+        if self.sign_in:
+            options["sign_in"] = site.seen(self.sign_in)
+        if unasked or not site.confined:  # Every change needs a person, so the gate must see it.
+            options["review"] = False
+        return options
 
 
 def connect(settings: Settings, config: ChannelConfig, agent: str, model: str) -> Connection:
-    """Raises ConfigError, saying what to set. It reads no file and asks nobody."""
-    provider = AGENTS[agent]
-    if not setting(settings.env, variable := PROVIDERS[provider].key_variable):
-        raise ConfigError(f"Set {variable} to use {agent}.")
-    route = route_to(f"{provider}/{_HELPERS[provider]}", settings.env)
+    """Raises ConfigError, saying what to set. It asks nobody."""
+    table = connecting_for(config, agent)
+    model = _declared(table, agent, model)
+    signed_in = table.connection == SIGN_IN
+    connection = (_signed_in if signed_in else _with_key)(settings, table, agent, model)
+    upstream = connection.upstream
+    own = not upstream or (upstream.route.official and upstream.route.provider == AGENTS[agent])
+    price = table.fast_price or (_FAST_PRICES[AGENTS[agent]] if own else None)
+    if agent == "claude-code" and "opus" not in model.lower():
+        price = None
+    off = {t for t in ("web_search", "start_subtask", "read_file") if _is_held(config, t)}
+    if not (own and (signed_in if table.hosted_tools is None else table.hosted_tools)):
+        off.add("web_search")
+    if not signed_in or table.hosted_tools is False or _is_held(config, "generate_image"):
+        off.add("generate_image")
+    options = {
+        "fast": bool(table.fast and price),
+        "off": off,
+        "portable": agent == "codex"
+        and (not own if table.plain_tools is None else table.plain_tools),
+        # Codex's reviewer takes the gate's place, so only where the gate would allow it all.
+        "review": table.review
+        and not any(_is_held(config, t) for t in ("run_shell", "write_file")),
+    }
+    if upstream:
+        hosted = () if "web_search" in off else ("web_search",)
+        upstream = replace(upstream, hosted=hosted, surcharge=(table.fast and price) or 1)
+        upstream = _fitted(upstream, table, plain=bool(options["portable"]))
+    more: dict[str, Any] = {"models": table.models, "notes": [_CHAT_ONLY] * table.chat_only}
+    more |= {"options": {**connection.options, **options}, "fast_price": price}
+    return replace(connection, upstream=upstream, **more)
+
+
+def sign_in_file(settings: Settings, table: Connecting, agent: str) -> Path:
+    """Tagmate has its own, unless the operator names the folder of one that exists."""
+    named = fill(table.folder, settings.env)
+    folder = Path(named).expanduser() if named else settings.data_dir / "sign-ins" / agent
+    return folder / _CREDENTIALS[agent]
+
+
+def account_url(settings: Settings, table: Connecting) -> str:
+    """Where Codex asks when it is signed in."""
+    url = fill(table.base_url, settings.env) if table.connection == SIGN_IN else ""
+    return _checked("compatible", url or "https://chatgpt.com")
+
+
+def _is_held(config: ChannelConfig, tool: str) -> bool:
+    return config.rule(tool) in ("ask", "deny")
+
+
+def _declared(table: Connecting, agent: str, model: str) -> str:
+    if not table.models:
+        return model
+    if found := next((m for m in table.models if not model or m.lower() == model.lower()), None):
+        return found
+    listed = ", ".join(f"`{agent}/{name}`" for name in table.models)
+    raise ConfigError(f"`{agent}/{model}` is not among this connection's models: {listed}.")
+
+
+def _signed_in(settings: Settings, table: Connecting, agent: str, model: str) -> Connection:
+    if not (file := sign_in_file(settings, table, agent)).is_file():
+        raise ConfigError(
+            f"{agent} is not signed in. The operator can run `tagmate coding sign-in {agent}`."
+        )
+    # The file alone, since its folder has settings and hooks that would run outside the sandbox.
+    mount = Mount(file, f"/tmp/.sign-in/{file.name}", writable=True)
+    url = account_url(settings, table)
+    hosts = [*_ACCOUNT_HOSTS[agent], *[urlsplit(url).netloc] * (agent == "codex")]
+    return Connection(None, model, sign_in=mount, hosts=hosts, options={"account_url": url})
+
+
+def _with_key(settings: Settings, table: Connecting, agent: str, model: str) -> Connection:
+    provider = table.connection or AGENTS[agent]
+    if not model and provider not in _HELPERS:
+        raise ConfigError(f"Write {agent}/MODEL, or list `models` under [{agent}] in tools.toml.")
+    env = _variables(settings, table, agent, provider)
+    route = route_to(f"{provider}/{_HELPERS.get(provider, model)}", env)
+    bearer = {"authorization": f"Bearer {route.key}"} if route.key else {}
     if provider == "anthropic":
         upstream = Upstream(route, f"{route.url}/v1", {"x-api-key": route.key})
+    elif provider == "azure":
+        dated = route.api_version and f"?{urlencode({'api-version': route.api_version})}"
+        upstream = Upstream(route, f"{route.url}/openai{dated or '/v1'}", {"api-key": route.key})
     else:
-        upstream = Upstream(route, route.url, {"authorization": f"Bearer {route.key}"})
+        upstream = Upstream(route, route.url, bearer)
     # Another address may serve nothing but the model that the channel names.
     helper = route.name if route.official else f"{provider}/{model}" * ("-" in model)
+    if table.base_url or table.api_key or table.providers:
+        helper = ""  # It would be asked somewhere else.
     return Connection(upstream, model, helper=helper)
+
+
+def _variables(settings: Settings, table: Connecting, agent: str, provider: str) -> dict[str, str]:
+    """The provider's variables as the table changes them. Its key stays with its own address."""
+    entry, env = PROVIDERS[provider], dict(settings.env)
+    if table.base_url:
+        env[entry.url_variable] = _checked(provider, fill(table.base_url, settings.env))
+    if table.base_url or table.api_key:
+        env[entry.key_variable] = fill(table.api_key, settings.env)
+    optional = provider == "compatible" or (provider == "openai" and entry.url_variable in env)
+    if not setting(env, entry.key_variable) and not optional:
+        what = f"api_key under [{agent}] in tools.toml" if table.base_url else entry.key_variable
+        raise ConfigError(f"Set {what} to use {agent}.")
+    return env
+
+
+def _checked(provider: str, url: str) -> str:
+    variable = PROVIDERS[provider].url_variable
+    try:
+        return base_url(provider, {variable: url.rstrip("/").removesuffix("/responses")})
+    except ConfigError as error:
+        raise ConfigError(str(error).replace(variable, "base_url in tools.toml")) from None
+
+
+def _fitted(upstream: Upstream, table: Connecting, *, plain: bool) -> Upstream:
+    tools = gateways.PlainTools()
+
+    def rewrite(body: Json) -> None:
+        if plain:
+            tools.flatten(body)
+        if table.chat_only:
+            gateways.drop_tools(body)
+        if table.providers:
+            gateways.pin(body, table.connection, table.providers)
+
+    if not (plain or table.chat_only or table.providers):
+        return upstream
+    return replace(upstream, rewrite=rewrite, restore=tools.restore if plain else None)

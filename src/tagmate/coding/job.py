@@ -89,7 +89,7 @@ class RunJob:
             token=f"tagmate-{secrets.token_hex(24)}",
             attempts=settings.tagmate_model_attempts,
             patience=settings.tagmate_idle_seconds,
-            options=connection.options,
+            options=connection.options_at(site, unasked=turn.ctx.run.unasked),
         )
 
     async def run(self, agent: Agent) -> Answer:
@@ -217,7 +217,7 @@ class RunJob:
         """As for code in the native sandbox: it may have read, or may copy, whatever it can see."""
         space = self._setting.space
         origins = space.received.origins().values()
-        marks = space.marks().union(*(origin.marks for origin in origins))
+        marks = space.marks().union(self._setting.site.marks, *(origin.marks for origin in origins))
         if not action.read_only:
             marking.enter_context(space.changing(marks | self._ctx.transcript.marks))
         return marks, {source for origin in origins for source in origin.sources}

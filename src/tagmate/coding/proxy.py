@@ -29,6 +29,8 @@ from tagmate.runtime.context import Context
 from tagmate.runtime.turn import RunTurn
 
 _PASSED_ON = ("accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta")
+# Codex tells OpenAI how its request is laid out, and which conversation's cache it is for.
+_PASSED_ON += ("x-openai-internal-codex-responses-lite", "x-codex-beta-features", "session-id")
 _MOST_READ = 64 << 20
 _MOST_OUTPUT = 256_000
 
@@ -224,12 +226,14 @@ class _Relay:
         rest, wrote = b"", False
         async for piece in answer.content.iter_any():
             whole, end, rest = (rest + piece).rpartition(b"\n")
-            self._held += whole + end
-            for line in whole.splitlines():
+            for line in (whole + end).splitlines(keepends=True):
                 if line.startswith(b"data:") and line[5:].lstrip().startswith(b"{"):
-                    for text in self.wire.read(orjson.loads(line[5:]), tally):
+                    for text in self.wire.read(event := orjson.loads(line[5:]), tally):
                         wrote = True
                         count(text)
+                    if self.upstream.restore and self.upstream.restore(event):
+                        line = b"data: %b\n" % orjson.dumps(event)
+                self._held += line
             if len(rest) + len(self._held) > _MOST_READ:
                 raise ValueError
             if tally.finished or tally.error:

@@ -102,9 +102,11 @@ class Runner:
         workspace = Mount(space.root, MOUNT, writable=True)
         site = Site(not await self.confinement.problem(), workspace, workspace)
         received = {a: Mount(space.received.folder / a, f"{MOUNT}/{a}") for a in AREAS}
-        site.mounts += [*received.values(), *connection.mounts]
-        site.env |= connection.env
-        site.hosts += connection.hosts
+        site.mounts += received.values()
+        connection.furnish(site)
+        ctx.services.registry.redact.add(
+            connection.upstream.route.key if connection.upstream else ""
+        )
         async with AsyncExitStack() as stack:
             stack.push_async_callback(asyncio.to_thread, kept.tidy)
             using = stack.enter_context(ExitStack())

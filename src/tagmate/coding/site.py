@@ -27,6 +27,7 @@ class Site:
     hosts: list[str] = field(default_factory=list)  # "host", "*.domain", either with ":port".
     tools: list[Tool] = field(default_factory=list)  # Offered beside the channel's.
     notes: list[str] = field(default_factory=list)  # Added to its instructions.
+    marks: set[str] = field(default_factory=set)  # What kinds of text it can read here.
 
     def seen(self, mount: Mount) -> str:
         """Its path for the agent."""

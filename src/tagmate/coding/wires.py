@@ -43,9 +43,10 @@ class Wire(ABC):
         """Take out what would get around the sandbox or a cap. Gives the most and likely input."""
         if key := next((key for key in self.forbidden if body.get(key)), None):
             raise Refused(f"`{key}` can't be used here.")
-        if body.get("tools"):
-            kept = (*self.own_tools, *upstream.hosted)
-            body["tools"] = [tool for tool in body["tools"] if tool.get("type") in kept]
+        kept = (*self.own_tools, *upstream.hosted)
+        for part in (body, *(body.get("input") or ())):  # Codex also lists tools in its input.
+            if isinstance(part, dict) and part.get("tools"):
+                part["tools"] = [tool for tool in part["tools"] if tool.get("type") in kept]
         if upstream.surcharge == 1:
             for key in ("speed", "service_tier"):
                 body.pop(key, None)

@@ -164,7 +164,7 @@ class Context(Scope):
         await self.db.write(audit.record_for, self.run, "file_shared", name=name)
         return kept
 
-    async def start_task(self, instruction: str) -> int:
+    async def start_task(self, instruction: str, kind: str = "task") -> int:
         """Hand work to a sub-agent. This run gets its report, and can't finish before that."""
         run, marks = self.run, self.transcript.marks
 
@@ -174,7 +174,7 @@ class Context(Scope):
                 raise ToolError("This request can start no more sub-tasks. Do it yourself.")
             lane = open_conversation(tx, run.channel_id, run.place.thread, f"{run.key}.{number}")
             how: dict[str, Any] = {"parent_id": run.id, "marks": marks, "owner": run.owner}
-            add_run(tx, run.channel_id, lane, "task", run.requester, instruction=instruction, **how)
+            add_run(tx, run.channel_id, lane, kind, run.requester, instruction=instruction, **how)
             tx.then(self.services.engine.wake, run.channel_id, lane)
             return number
 

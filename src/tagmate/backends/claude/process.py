@@ -73,6 +73,8 @@ def _environment(brief: Brief) -> dict[str, str]:
     }
     if brief.model:
         env["CLAUDE_CODE_SUBAGENT_MODEL"] = brief.model
+    if sign_in := brief.options.get("sign_in"):
+        env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(Path(sign_in).parent)
     if brief.model_url:
         env |= {"ANTHROPIC_BASE_URL": brief.model_url, "ANTHROPIC_API_KEY": brief.token}
     return env

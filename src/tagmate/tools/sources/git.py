@@ -7,8 +7,9 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock, Timeout
@@ -50,7 +51,7 @@ def clone_folder(source: Source, registry: Registry) -> Path:
 
 async def fetch(source: Source, registry: Registry) -> None:
     folder = clone_folder(source, registry)
-    git = _Git(source, registry)
+    git = _git(source, registry)
     async with locked(folder.with_suffix(".lock")):
         # Git's folder stands beside the files, so that no repository can write into it.
         store = folder.with_suffix(".git")
@@ -65,7 +66,7 @@ async def fetch(source: Source, registry: Registry) -> None:
 
 
 async def probe(source: Source, registry: Registry) -> None:
-    git = _Git(source, registry)
+    git = _git(source, registry)
     if not await git("ls-remote", "--", git.url, source.branch or "HEAD", seconds=20):
         raise SourceError(f"The repository has no branch {source.branch or 'HEAD'}.")
 
@@ -78,22 +79,35 @@ async def remove_clones(registry: Registry, but: set[Path]) -> None:
                     await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
 
 
-class _Git:
-    def __init__(self, source: Source, registry: Registry) -> None:
+def _git(source: Source, registry: Registry) -> "Git":
+    return Git(registry, _CONFIG, source.git, source.username, source.token)
+
+
+class Git:
+    """Runs git with nobody's own settings. With no `url`, it reaches only local folders."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        config: Mapping[str, str],
+        url: str = "",
+        username: str = "",
+        token: str = "",
+    ) -> None:
         env = registry.settings.env
         self._clean = registry.clean
         self._env = {name: value for name, value in env.items() if _PASSED_ON.fullmatch(name)}
         self._env.setdefault("PATH", os.environ.get("PATH", os.defpath))
         self._env.setdefault("GIT_SSH_COMMAND", "ssh -o BatchMode=yes")
         self._env |= {
-            "GIT_ALLOW_PROTOCOL": "https:http:ssh",
+            "GIT_ALLOW_PROTOCOL": "https:http:ssh" if url else "file",
             "GIT_CONFIG_GLOBAL": os.devnull,  # Its filters and credentials are a person's own.
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_TERMINAL_PROMPT": "0",
         }
-        config = dict(_CONFIG)
-        self.url, self._token = fill(source.git, env), fill(source.token, env)
-        user = fill(source.username, env)
+        config = dict(config)
+        self.url, self._token = fill(url, env), fill(token, env)
+        user = fill(username, env)
         if found := re.fullmatch(r"(https?://)(?:(\S*)@)?([^\s/@]+)(/[^\s@]*)?", self.url):
             scheme, login, host, path = found.groups("")
             self.url = scheme + host + path
@@ -108,18 +122,20 @@ class _Git:
                     raise SourceError("A credential is sent only over https.")
                 config[f"credential.{scheme}{host}.helper"] = _HELPER  # For this host alone.
                 self._env |= {"SOURCE_USER": user or "x-access-token", "SOURCE_TOKEN": self._token}
-        elif not _SSH.fullmatch(self.url):
+        elif url and not _SSH.fullmatch(self.url):
             raise SourceError("git must be an https or ssh URL. A local checkout goes in path.")
         self._options = [part for item in config.items() for part in ("-c", "=".join(item))]
 
-    async def __call__(self, *args: str, seconds: float = FETCH_SECONDS) -> bytes:
+    async def __call__(
+        self, *args: str, seconds: float = FETCH_SECONDS, given: IO[bytes] | None = None
+    ) -> bytes:
         pipe, null = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
         try:
             process = await asyncio.create_subprocess_exec(
                 *("git", *self._options, *args),
                 env=self._env,
                 cwd="/",
-                stdin=null,
+                stdin=given or null,
                 stdout=pipe,
                 stderr=pipe,
                 start_new_session=True,
