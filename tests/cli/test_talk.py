@@ -116,7 +116,7 @@ async def test_a_chat_streams_stops_retries_and_approves_in_one_thread(team):
     team.write("local-general", "tools.toml", '[tools]\npost_to_channel = "ask"')
     endless = Reply("Once upon a time there was", hold=asyncio.Event())
     team.model.script = [endless, Reply(status=401), POST, "It is posted."]
-    async with terminal(team) as (process, type_, expect):
+    async with terminal(team, "chat") as (process, type_, expect):
         await expect("> ")
         type_("Tell a story\n")
         await expect("Once upon")

@@ -109,3 +109,15 @@ async def chromium(**options):
         finally:
             await browser.close()
     assert not faults
+
+
+async def first_start(team):
+    """`tagmate` alone, in a child process, with no model and no token. Returns its link."""
+    unset = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "LLM_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+    team.env = {name: value for name, value in team.env.items() if name not in unset}
+    team.env["TAGMATE_PORT"] = "0"
+    with (team.home / "server.log").open("ab") as log:
+        team.process = await team._child(stdout=log, stderr=log)
+    await team.until(lambda: "works once" in team.log or team.process.returncode is not None, 60)
+    assert team.process.returncode is None, team.log
+    return re.search(r"http://\S+/sign-in/\w+", team.log)[0]

@@ -25,9 +25,7 @@ def console(ctx: typer.Context) -> None:
             raise TagmateError(f"No Tagmate is serving {settings.data_dir}. Start it: tagmate")
         line.close()
     if not (url := address(settings)):
-        raise TagmateError(
-            "The console is not listening. See TAGMATE_CONSOLE and the server's log."
-        )
+        raise TagmateError("The console is off, or could not listen. See the server's log.")
 
     async def link() -> str:
         db = Database(settings.store)

@@ -17,6 +17,7 @@ from tagmate.web.console.gates import READING
 from tagmate.web.console.listener import Console
 from tagmate.web.console.viewer import Directory, Viewer, viewer_of
 
+ZONE_COOKIE = "tagmate-zone"  # Set by the sign-in page's script.
 MAX_BODY = 2 * 2**20
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; "

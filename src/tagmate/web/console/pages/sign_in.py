@@ -1,14 +1,13 @@
 """Signing in with a one-time link, signing out, and where a visit begins."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from tagmate.core.errors import NotAllowed
 from tagmate.web.console import sessions
+from tagmate.web.console.connecting import model_problem
 from tagmate.web.console.gates import Anyone, SignedIn
-from tagmate.web.console.guard import cookie_name, set_cookie
+from tagmate.web.console.guard import ZONE_COOKIE, cookie_name, set_cookie
 from tagmate.web.console.views import done, menu_of, page
 
 router = APIRouter(include_in_schema=False)
@@ -18,6 +17,8 @@ _SPENT = "That link has been used, or has expired."
 
 @router.get("/")
 async def home(request: Request, viewer: SignedIn) -> Response:
+    if viewer.is_operator and model_problem(viewer.services):
+        return RedirectResponse("/setup/model", 303)
     if not (menu := await menu_of(request, viewer)):
         raise NotAllowed("You are not an admin of any channel that Tagmate is in.")
     return RedirectResponse(menu[0].path, 303)
@@ -39,13 +40,11 @@ async def greet(request: Request, _: Anyone, code: str) -> Response:
 
 
 @router.post("/sign-in/{code}")
-async def sign_in(
-    request: Request, _: Anyone, code: str, timezone: Annotated[str, Form()] = ""
-) -> Response:
-    db = request.state.app.services.db
+async def sign_in(request: Request, _: Anyone, code: str) -> Response:
+    db, zone = request.state.app.services.db, request.cookies.get(ZONE_COOKIE, "")
     # A stranger's guess must not cost a write.
     secret = await db.read(sessions.find, "link", code) and await db.write(
-        sessions.redeem, code, timezone
+        sessions.redeem, code, zone
     )
     if not secret:
         raise NotAllowed(f"{_SPENT} Ask for a new one.")

@@ -78,12 +78,10 @@ async function refresh(source) {
 
 function show(source, page) {
   localise(page);
-  document.dispatchEvent(new Event("updating"));
   for (const region of all("[data-live]")) {
     const fresh = sourceOf(region) === source && page.getElementById(region.id);
     if (fresh) morph(region, fresh);
   }
-  document.dispatchEvent(new Event("updated"));
 }
 
 function refreshAll(topic) {
@@ -188,8 +186,9 @@ document.addEventListener("click", async ({ target }) => {
   }
 });
 
-for (const input of all("[data-timezone]")) {
-  input.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+if (document.querySelector("[data-sign-in]")) {
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone; // For "remind me at nine".
+  document.cookie = `tagmate-zone=${zone}; path=/; max-age=900; samesite=lax`;
 }
 for (const region of all("[data-every]")) {
   setInterval(() => document.hidden || refresh(sourceOf(region)), region.dataset.every * 1000);
