@@ -234,7 +234,8 @@ def _set_up(
     from tagmate.hub import folders, rules
     from tagmate.hub.install import Setup, apply, claude, codex
 
-    settings, named = _settings(ctx), ctx.find_root().obj
+    settings = _settings(ctx)
+    named = settings.env_file.is_file() and settings.env_file != settings.data_dir / ".env"
     root = folder and Path(folders.project_root(str(folder)))
     if root == Path.home().resolve():
         raise TagmateError("This is your home folder. Run it in a project, or add --global.")
