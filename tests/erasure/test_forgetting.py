@@ -10,9 +10,9 @@ import pytest
 
 from tagmate.core.chat import Channel, Message, Person, Place, Role
 from tagmate.core.errors import NotAllowed, TagmateError
+from tagmate.core.report import Report
 from tagmate.erasure import applying, changes, keeper, retention
 from tagmate.erasure.people import Who
-from tagmate.importers.report import Report
 from tagmate.importers.storing import store_all
 from tagmate.store.channels import find_channel, save_channel
 from tests.erasure.columns import CONTENT, KEPT, PERSONAL, REWRITTEN, listed

@@ -4,8 +4,8 @@ import pytest
 
 from tagmate.app import running
 from tagmate.config.settings import load_settings
+from tagmate.core.report import Report
 from tagmate.importers.importing import import_from
-from tagmate.importers.report import Report
 
 
 @pytest.fixture

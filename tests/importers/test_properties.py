@@ -9,9 +9,9 @@ import pytest
 
 from tagmate.core.chat import Message
 from tagmate.core.errors import TagmateError
+from tagmate.core.report import Report
 from tagmate.importers import discord, slack, telegram
 from tagmate.importers.archive import Archive
-from tagmate.importers.report import Report
 from tagmate.importers.stream import Damaged, JsonStream
 from tests.importers import samples
 

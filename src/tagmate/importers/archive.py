@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
 from tagmate.core.errors import TagmateError
-from tagmate.importers.report import Report
+from tagmate.core.report import Report
 from tagmate.importers.stream import Damaged, JsonStream
 
 T = TypeVar("T")

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from tagmate.core.report import Report
 from tagmate.importers import discord, slack, telegram
 from tagmate.importers.archive import Archive
 from tagmate.importers.moving import open_claude_tag, open_tag, tag
-from tagmate.importers.report import Report
 from tagmate.importers.storing import store_all
 from tagmate.runtime.recovery import has_company
 from tagmate.runtime.services import Services
@@ -40,8 +40,8 @@ async def import_from(
             time.sleep(GAP)
             rested = time.monotonic()
 
-    if source in _TOOLS:
-        await _TOOLS[source](services, path, report, reading)
+    if move := _TOOLS.get(source) or services.registry.movers.get(source):
+        await move(services, path, report, reading)
     else:
         with contextlib.closing(Archive(path, report)) as archive:
             found = _EXPORTS[source](archive, services.settings.env)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from sqlalchemy import select, update
 
 from tagmate.core.chat import Channel, Deletion, Message
+from tagmate.core.report import Report
 from tagmate.governance import audit
 from tagmate.governance.access import closed_because
-from tagmate.importers.report import Report
 from tagmate.importers.rows import Values, store_rows, to_row
 from tagmate.platforms.local.names import shell_user
 from tagmate.runtime.erasing import delete_messages

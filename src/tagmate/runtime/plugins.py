@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 import structlog
@@ -19,6 +20,7 @@ from tagmate.core.errors import ConfigError
 from tagmate.core.http import Handler, Route
 from tagmate.core.model import Response
 from tagmate.core.platform import Adapter, Platform, Post
+from tagmate.core.report import Report
 from tagmate.core.secrets import Redactor, cleaned
 from tagmate.models.catalog import agent_of
 from tagmate.runtime.tool import Output, Tool, from_function
@@ -39,6 +41,7 @@ log = structlog.get_logger()
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 H = TypeVar("H", bound=Callable[..., Any])
+Mover = Callable[["Services", Path, Report, Callable[[int, int], object]], Awaitable[None]]
 
 # A command copied from `help` arrives as code, and one typed with emphasis as bold.
 _FORMATTED = re.compile(r"([`*_]{1,3}+)(.{1,2000}?)\1[.!?]*", re.DOTALL)
@@ -107,6 +110,7 @@ class Registry:
         # What a button does, by its action. The post returned is shown to the clicker alone.
         self.actions: dict[str, Callable[[Scope, Click], Awaitable[Post | None]]] = {}
         self.failures: dict[str, str] = {}
+        self.movers: dict[str, Mover] = {}  # For `tagmate import`, by the other tool's name.
         self.parts: dict[type, Any] = {}  # What a plugin holds in memory, for the console to show.
         self.coders: dict[str, Coder] = {}  # By agent.
         # Tools that depend on the channel. Asked before every model request, so keep it quick.

@@ -7,9 +7,9 @@ from operator import attrgetter
 from pathlib import Path
 
 from tagmate.core.chat import Message, Role
+from tagmate.core.report import Report
 from tagmate.importers import slack
 from tagmate.importers.archive import Archive
-from tagmate.importers.report import Report
 from tagmate.store.messages import Line
 from tests.fakes.model import text_of
 from tests.proactive.ambient.clock import DAY, HOUR

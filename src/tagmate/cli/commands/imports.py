@@ -27,6 +27,7 @@ _SOURCES = {
     "open-claude-tag": "open-claude-tag's folder: settings, channel files and history.",
     "open-tag": "open-tag's folder: settings, channel rules, memory and schedules.",
     "tag": "Tag's settings: its folder, settings.json or .env.",
+    "claude-slack": "claude-slack's folder, ~/.claude/claude-slack: messages, notes and settings.",
 }
 _LINE_SECONDS = 5
 
@@ -51,9 +52,9 @@ def _run(ctx: typer.Context, source: str, path: Path, *, vectors: bool) -> None:
     if not path.exists():
         raise TagmateError(f"{path} does not exist.")
     with common.importing():
+        from tagmate.core.report import Report
         from tagmate.core.secrets import Redactor
         from tagmate.importers.importing import import_from
-        from tagmate.importers.report import Report
 
     settings, report = common.settings(ctx), Report()
 

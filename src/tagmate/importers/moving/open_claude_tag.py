@@ -10,8 +10,8 @@ from pathlib import Path
 from tagmate.config.text import MAX_FILE_BYTES
 from tagmate.core.chat import Channel, Message, Person, Place, Role
 from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.report import Report
 from tagmate.importers.moving import placing
-from tagmate.importers.report import Report
 from tagmate.importers.rows import EXPORTED
 from tagmate.importers.storing import open_channel, store_all
 from tagmate.platforms.shapes import clean_name, seconds, string

@@ -13,8 +13,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, V
 from tagmate.config.policy import parse_policy
 from tagmate.core.chat import Channel
 from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.report import Report
 from tagmate.importers.moving import placing
-from tagmate.importers.report import Report
 from tagmate.importers.storing import open_channel
 from tagmate.platforms.local.names import shell_user
 from tagmate.runtime.context import Scope

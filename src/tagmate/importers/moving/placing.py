@@ -10,7 +10,7 @@ from pathlib import Path
 from tagmate.config.settings import load_settings
 from tagmate.config.text import read_env_file, read_text, write_text
 from tagmate.core.errors import ConfigError
-from tagmate.importers.report import Report
+from tagmate.core.report import Report
 from tagmate.runtime.services import Services
 from tagmate.store.channels import all_channels
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tagmate.config.text import read_text
 from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.report import Report
 from tagmate.importers.moving import placing
-from tagmate.importers.report import Report
 from tagmate.runtime.services import Services
 
 _SAME = (
