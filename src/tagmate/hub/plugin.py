@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from tagmate.core.http import Reply, Request
 from tagmate.hub import retention, tokens
+from tagmate.hub.bridge import plugin as bridge
+from tagmate.hub.digest import plugin as digest
 from tagmate.hub.session import Hub, Session
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.services import Services
@@ -23,6 +25,15 @@ def register(registry: Registry) -> None:
     registry.on_start(served.start)
     registry.eraser(retention.erase_details)
     registry.route("POST", tokens.PATH, 2 * 2**20, served.has_tokens)(served.handle)
+    bridge.register(registry)
+    digest.register(registry)
+    registry.movers["claude-slack"] = _move
+
+
+async def _move(*arguments: Any) -> None:
+    from tagmate.hub import moving
+
+    await moving.move(*arguments)
 
 
 class Served:

@@ -31,6 +31,7 @@ class Rules(Section):
     max_message_length: int = Field(default=4000, ge=1, le=100_000, strict=True)
     messages_per_minute: int = Field(default=600, ge=1, strict=True)
     auto_create_channels: bool = True
+    teammate_turns: int = Field(default=5, ge=0, le=1000, strict=True)
     agent_tools: tuple[Annotated[str, Field(pattern=r"^(\*|[a-z_]+)$")], ...] = ("*",)
     global_channels: Channels = Field(
         default={"general": "Talk between all projects", "announcements": "News for every agent"}

@@ -6,6 +6,7 @@ from tagmate.core.errors import TagmateError
 from tagmate.governance import audit
 from tagmate.hub import agents, members, rooms
 from tagmate.hub.agents import Agent, Caller, Scope
+from tagmate.hub.bridge.rows import notice
 from tagmate.hub.names import GLOBAL, call
 from tagmate.hub.posts import Draft, post
 from tagmate.hub.projects import Project, load_project
@@ -33,6 +34,7 @@ def send(tx: Tx, caller: Caller, room: Room, draft: Draft) -> int:
         raise TagmateError(f"#{room.name} is archived. To use it again: {restoring}.")
     if not (number := post(tx, room, caller.agent.person, draft)):
         raise TagmateError("This was not stored: the operator has erased such messages here.")
+    notice(tx, room, number, draft.text)
     return number
 
 

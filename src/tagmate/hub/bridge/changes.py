@@ -1,8 +1,9 @@
 """Making and removing a bridge. Both sides are told."""
 
 import time
+from typing import NamedTuple
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, func, insert, select
 
 from tagmate.core.chat import Channel, Person, Role
 from tagmate.core.errors import TagmateError
@@ -10,7 +11,7 @@ from tagmate.delivery.outbox import SELF
 from tagmate.governance import audit
 from tagmate.governance.access import require
 from tagmate.hub.bridge import rows
-from tagmate.hub.bridge.outbound import shut_because
+from tagmate.hub.bridge.outbound import message_of, shut_because
 from tagmate.hub.bridge.rows import Bridge
 from tagmate.hub.posts import Draft, post
 from tagmate.hub.rooms import Room, load_room
@@ -19,7 +20,33 @@ from tagmate.runtime import wording
 from tagmate.runtime.services import Services
 from tagmate.store.channels import load_channel
 from tagmate.store.database import Tx
-from tagmate.store.schema import messages
+from tagmate.store.schema import messages, outbox
+
+
+class Span(NamedTuple):
+    bridge: Bridge
+    room: Room
+    chat: Channel
+    waiting: int  # Messages that are yet to be shown in chat.
+    problem: str
+
+    @property
+    def state(self) -> str:
+        waiting = f"{self.waiting:,} waiting" if self.waiting else "up to date"
+        return f"{waiting}. {self.problem}" if self.problem else waiting
+
+
+def survey(tx: Tx, services: Services) -> list[Span]:
+    found = []
+    for bridge in rows.all_bridges(tx):
+        room, chat = load_room(tx, bridge.channel_id), load_channel(tx, bridge.chat_id)
+        assert room
+        queued = tx.one(select(func.count()).where(outgoing.c.chat_id == bridge.chat_id))[0]
+        owed = outbox.c.channel_id == bridge.chat_id, outbox.c.body.is_not(None)
+        unsent = [row.error for row in tx.all(select(outbox).where(*owed)) if message_of(row.key)]
+        problem = shut_because(services, chat) or next(filter(None, unsent), "")
+        found.append(Span(bridge, room, chat, queued + len(unsent), problem))
+    return found
 
 
 def connect(

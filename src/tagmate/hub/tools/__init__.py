@@ -7,10 +7,10 @@ from typing import Any, cast
 from tagmate.core.errors import TagmateError, ToolError
 from tagmate.hub.folders import MAIN_AGENT
 from tagmate.hub.session import Call, Session
-from tagmate.hub.tools import channels, discovery, messages, notes
+from tagmate.hub.tools import channels, discovery, messages, notes, team
 from tagmate.runtime.tool import from_function
 
-MODULES = (messages, notes, channels, discovery)  # Each lists its TOOLS, and the READ_ONLY ones.
+MODULES = (messages, notes, channels, discovery, team)  # Each lists its TOOLS and READ_ONLY ones.
 _AGENT_ID = {"type": "string", "description": f"Your name. The main session is {MAIN_AGENT}."}
 
 

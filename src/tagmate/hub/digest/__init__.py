@@ -1,0 +1,1 @@
+"""The digest agent: on a schedule, it distils one project's notes into learnings for all there."""
