@@ -60,5 +60,40 @@ class ClaudeCode(Native):
         return Reply(calls=[("Agent", {"description": "Looking", "prompt": task})])
 
 
-AGENTS = [ClaudeCode()]
+class Codex(Native):
+    """As it talks to a gateway."""
+
+    name, model, package = "codex", "codex/gpt-5.5", "codex_cli_bin"
+    reports = "gpt-5.5"
+
+    def env(self, server):
+        return {"LLM_MODEL": self.model, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY}
+
+    def shell(self, command, **more):
+        return Reply(calls=[("exec_command", {"cmd": command, "yield_time_ms": 30_000})], **more)
+
+    def tool(self, name, **arguments):
+        return Reply(calls=[(f"mcp__tagmate__{name}", arguments)])
+
+    def sub_agent(self, task):
+        return Reply(calls=[("multi_agent_v1__spawn_agent", {"message": task})])
+
+    def conversation(self, body):
+        return strings([item for item in body["input"] if item.get("role") != "developer"])
+
+    def results(self, body):
+        """It hears why a step was refused in a message after the step's result."""
+        found = []
+        for before, item in zip([{}, *body["input"]], body["input"], strict=False):
+            if item["type"].endswith("_call_output"):
+                found.append(strings(item["output"]))
+            elif item.get("role") == "user" and "rejected by user" in str(before.get("output")):
+                found[-1] += strings(item["content"])
+        return found
+
+    def answers(self, body):
+        return json.dumps([item for item in body["input"] if item.get("role") == "assistant"])
+
+
+AGENTS = [ClaudeCode(), Codex()]
 ENGINES = [Native(), *AGENTS]

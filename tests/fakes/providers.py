@@ -2,10 +2,11 @@
 
 import json
 import re
+from dataclasses import dataclass
 
 from aiohttp import web
 
-from tests.fakes.model import FakeModel, event, pieces, within_limit
+from tests.fakes.model import TOOL_NAME, FakeModel, Reply, event, pieces, within_limit
 
 SIGNATURE = "c2lnbmVkLWJ5LXRoZS1wcm92aWRlcg=="
 CACHED = 40  # Input tokens that each answer says came from the cache.
@@ -27,6 +28,7 @@ def anthropic_problem(body):
     waiting = set()
     for message in body["messages"]:
         blocks = message["content"]
+        blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks
         if not blocks or any(b["type"] == "text" and not b["text"].strip() for b in blocks):
             return "Text content blocks must be non-empty."
         if any(b["type"] == "thinking" and b["signature"] != SIGNATURE for b in blocks):
@@ -47,6 +49,28 @@ def responses_problem(body):
     if any(i.get("type") == "reasoning" and not i.get("encrypted_content") for i in body["input"]):
         return "Items are not persisted when `store` is set to false."
     return None if calls == results else "No tool output found for a function call."
+
+
+def gateway_problem(body):
+    """One that knows nothing but messages and function calls."""
+    kinds = {part.get("type") for part in (*body.get("tools", ()), *body["input"])}
+    known = {None, "function", "message", "reasoning", "function_call", "function_call_output"}
+    names = [part["name"] for part in (*body.get("tools", ()), *body["input"]) if "name" in part]
+    if kinds - known or any("namespace" in item for item in body["input"]):
+        return f"Unknown type or field: {kinds - known or 'namespace'}."
+    return responses_problem(body) if all(map(TOOL_NAME.fullmatch, names)) else "Invalid name."
+
+
+@dataclass
+class Free:
+    """In place of a call's arguments: the text for a tool that takes no JSON."""
+
+    text: str
+
+
+@dataclass
+class Phased(Reply):
+    phase: str | None = None
 
 
 def gemini_problem(body):
@@ -82,6 +106,9 @@ class FakeProviders(FakeModel):
             *super().routes(),
             web.post("/v1/messages", serving(anthropic_problem, self.anthropic_events)),
             web.post("/openai/v1/responses", serving(responses_problem, self.responses_events)),
+            web.post("/own/{base:.*}responses", serving(responses_problem, self.responses_events)),
+            web.post("/{base:.*}responses", serving(gateway_problem, self.responses_events)),
+            web.post("/{base:.+}/messages", serving(anthropic_problem, self.anthropic_events)),
             web.post("/v1beta/models/{model}", serving(gemini_problem, self.gemini_events)),
             web.route("*", "/api/{what}", self.ollama_api),
         ]
@@ -158,13 +185,19 @@ class FakeProviders(FakeModel):
             add(item, {"encrypted_content": SIGNATURE})
         if reply.text:
             item = {"type": "message", "id": f"msg_{next(self._ids)}", "role": "assistant"}
+            item |= {"phase": reply.phase} if isinstance(reply, Phased) else {}
             content = [{"type": "output_text", "text": reply.text, "annotations": []}]
             add(item | {"content": []}, {"content": content}, "output_text", reply.text)
         for name, arguments in reply.calls:
-            number, text = next(self._ids), raw(arguments)
+            number, (namespace, _, name) = next(self._ids), name.rpartition(".")
             item = {"type": "function_call", "id": f"fc_{number}", "call_id": f"call_0000{number}"}
-            item |= {"name": name, "arguments": ""}
-            add(item, {"arguments": text}, "function_call_arguments", text)
+            item |= {"name": name} | ({"namespace": namespace} if namespace else {})
+            if isinstance(arguments, Free):
+                item |= {"type": "custom_tool_call", "input": ""}
+                add(item, {"input": arguments.text}, "custom_tool_call_input", arguments.text)
+            else:
+                text = raw(arguments)
+                add(item | {"arguments": ""}, {"arguments": text}, "function_call_arguments", text)
         head = {"id": "resp_1", "object": "response", "created_at": 1_800_000_000, "output": []}
         head |= {"model": reply.model or body["model"], "status": "in_progress"}
         usage = {"input_tokens": sent, "output_tokens": got, "total_tokens": sent + got}

@@ -100,7 +100,8 @@ class RunJob:
             await asyncio.wait([work, self._failure], return_when=asyncio.FIRST_COMPLETED)
             if self._failure.done():
                 self._failure.result()
-            return work.result()
+            answer, served = work.result(), self._proxy.served if self._proxy else {}
+            return replace(answer, model=served.get(answer.model, answer.model))
         except ModelError as error:
             # The proxy knows the provider's reason, and the setting that would mend it.
             known = self._proxy and not isinstance(error, ConversationGone) and self._proxy.problem

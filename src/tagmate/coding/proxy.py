@@ -76,6 +76,7 @@ class Proxy:
         self._connection, self._upstream = connection, connection.upstream
         self._wire, self._session = wire, session
         self._requests = 0
+        self.served: dict[str, str] = {}  # The model that answered, by the one that was asked for.
         self.problem: ModelError | None = None  # Why the last request failed, if it did.
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -119,6 +120,7 @@ class Proxy:
                 raise
             return await relay.finish() if relay.begun else relay.refusal()
         self.problem = None
+        self.served[relay.route.model] = relay.model or relay.route.model
         return await relay.finish()
 
     def _alive(self, text: str) -> None:
@@ -160,6 +162,7 @@ class _Relay:
     path: str
     body: Json
     status: int = 0
+    model: str = ""
     _kind: str = ""
     # Held back are the start, so that a failure there can be retried unseen, and the end, so that
     # the request is settled before the agent can act on it.
@@ -189,7 +192,7 @@ class _Relay:
             failure = failures.explain(error, self.route, started=self.status == 200)
             failure.transient &= not self.begun
             raise failure from None
-        used = self.wire.usage(tally)
+        used, self.model = self.wire.usage(tally), tally.model
         rates = _Priced(self.route, self.upstream.surcharge).rates(used.input)
         used = replace(used, cost=rates.cost(used) if rates else None)
         return Response("…" * tally.spoke, usage=used, truncated=tally.truncated)

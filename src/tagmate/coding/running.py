@@ -104,9 +104,8 @@ class Runner:
         received = {a: Mount(space.received.folder / a, f"{MOUNT}/{a}") for a in AREAS}
         site.mounts += received.values()
         connection.furnish(site)
-        ctx.services.registry.redact.add(
-            connection.upstream.route.key if connection.upstream else ""
-        )
+        if connection.upstream:  # The key may have come from tools.toml.
+            ctx.services.registry.redact.add(connection.upstream.route.key)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(asyncio.to_thread, kept.tidy)
             using = stack.enter_context(ExitStack())

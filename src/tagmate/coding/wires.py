@@ -31,6 +31,7 @@ class Tally:
     finished: bool = False
     truncated: bool = False
     error: Any = None
+    model: str = ""
 
 
 class Wire(ABC):
@@ -123,6 +124,7 @@ class Responses(Wire):
         kind = event.get("type") or ""
         response = event.get("response") or event
         tally.counts |= response.get("usage") or {}
+        tally.model = str(response.get("model") or tally.model)[:200]
         if kind in ("error", "response.failed"):
             tally.error = response.get("error") or event
         elif kind in ("response.completed", "response.incomplete") or "output" in event:

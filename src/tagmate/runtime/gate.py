@@ -66,7 +66,8 @@ class Gate:
             outcome = "denied" if isinstance(error, _Denied) else "refused"
             await self._conclude(Output(str(error), failed=True), outcome)
             return self._end_if_stubborn()
-        self._ctx.transcript.add(await self._ctx.db.write(self._intend, decision))
+        intent = await self._ctx.db.write(self._intend, decision)
+        self._ctx.transcript.add(intent)
         activity = progress.begin(tool.step, str(arguments.get(tool.detail) or "")[:300])
         output = await self._run(tool, arguments)
         activity.end(output.failed)
@@ -157,7 +158,8 @@ class Gate:
                 audit.record_for(tx, run, "tool_result", tool=call.name, outcome=outcome)
             return journal.append(tx, run.conversation_id, run.id, "result", body, output.sources)
 
-        ctx.transcript.add(await ctx.db.write(conclude))
+        entry = await ctx.db.write(conclude)
+        ctx.transcript.add(entry)  # A coding agent's run may have loaded it anew meanwhile.
 
     def _end_if_stubborn(self) -> None:
         results = (r for x in self._ctx.transcript.own for r in x.results.values())

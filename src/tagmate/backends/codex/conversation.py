@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hashlib
 from dataclasses import dataclass, field
 
 from tagmate.backends.codex.failures import failure_of
@@ -17,6 +18,7 @@ _REPORTS = (
     "Your sub-agents had not finished, so your last text was not posted. They have now. Give the "
     "complete answer."
 )
+_REPLACED = "These instructions replace the ones about this channel that you had before."
 _PAUSE = 1  # Seconds before the first retry of a turn. It doubles.
 
 
@@ -52,10 +54,8 @@ class Conversation:
                 said = await self._still_to_read()
                 if self._ending["status"] != "completed":
                     error = failure_of(self._ending, signed_in=not self._job.brief.model_url)
-                    if (
-                        not error.transient
-                        or (failures := failures + 1) >= self._job.brief.attempts
-                    ):
+                    failures += 1
+                    if not error.transient or failures >= self._job.brief.attempts:
                         raise error
                     await asyncio.sleep(_PAUSE * 2 ** (failures - 1))
                     said.append(Said(_CARRY_ON))
@@ -65,7 +65,8 @@ class Conversation:
         return Answer(self._text.answer or self._text.commentary, self._model, self._plan.thinking)
 
     async def _open(self) -> None:
-        if resume := self._job.brief.resume:
+        resume, _, instructed = self._job.brief.resume.partition(" ")
+        if resume:
             try:
                 opened = await self._server.ask(
                     "thread/resume", threadId=resume, excludeTurns=True, **self._plan.thread
@@ -75,7 +76,14 @@ class Conversation:
         else:
             opened = await self._server.ask("thread/start", **self._plan.thread)
         self._root, self._model = opened["thread"]["id"], opened["model"]
-        self._job.opened(self._root)
+        # A resumed thread keeps the instructions that it began with.
+        instructions = self._plan.thread["developerInstructions"]
+        digest = hashlib.sha256(instructions.encode()).hexdigest()[:16]
+        if resume and instructed != digest:
+            content = [{"type": "input_text", "text": f"{_REPLACED}\n\n{instructions}"}]
+            items = [{"type": "message", "role": "developer", "content": content}]
+            await self._server.ask("thread/inject_items", threadId=self._root, items=items)
+        self._job.opened(f"{self._root} {digest}")
 
     async def _turn(self, said: list[Said]) -> None:
         """Until the main agent and every sub-agent is at rest, and no approval is open."""
@@ -167,15 +175,21 @@ class Conversation:
                 self._expect(*children)
             case {"kind": "started", "agentThreadId": child}:
                 self._expect(child)
-        if self._turns.get(self._root) and (news := await self._job.news()):
-            await self._steer(self._root, news)
+        await self._steer(thread, None)
 
     def _expect(self, *children: str) -> None:
         """Their turns may be announced only after that of their parent has ended."""
         for child in set(children) - self._finished:
             self._turns.setdefault(child, "")
 
-    async def _steer(self, thread: str, said: Said) -> None:
+    async def _steer(self, thread: str, said: Said | None) -> None:
+        """Pass this on and, to the main agent, whatever people have said since."""
+        if said:
+            await self._pass_on(thread, said)
+        if thread == self._root and (news := await self._job.news()):
+            await self._pass_on(thread, news)
+
+    async def _pass_on(self, thread: str, said: Said) -> None:
         self._steers += 1
         name = f"steer-{self._steers}"
         if thread == self._root:

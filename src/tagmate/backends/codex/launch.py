@@ -17,7 +17,7 @@ _DAY = 24 * 3600
 # What it wrote there last time must not become a command, or a rule that skips the gate.
 _AFRESH = """
 mkdir -p "$CODEX_HOME" && (
-    cd "$CODEX_HOME" && rm -rf ./*.toml hooks.json rules agents plugins .env auth.json &&
+    cd "$CODEX_HOME" && rm -rf ./*.toml ./*.md hooks.json rules agents plugins .env auth.json &&
     if [ -n "$0" ]; then ln -s "$0" auth.json; fi
 ) && exec "$@"
 """
@@ -25,7 +25,7 @@ _UNUSED = (
     *("apps", "plugins", "hooks", "goals", "memories", "tool_suggest", "sleep_tool"),
     *("browser_use", "computer_use", "skill_mcp_dependency_install", "daemon_auto_start"),
     *("shell_snapshot", "enable_request_compression", "api_key_model_discovery"),
-    "unbounded_connection_retries",
+    *("unbounded_connection_retries", "instant_interrupt"),
     "unified_exec_tty",  # What is typed into a terminal would pass no gate.
 )
 QUIET: Json = {
@@ -36,8 +36,6 @@ QUIET: Json = {
     "cli_auth_credentials_store": "file",
     "features": dict.fromkeys(_UNUSED, False),
 }
-# It loads AGENTS.md only from a project whose own settings and hooks it would obey too.
-_PROJECT = "Before you change a repository, read its AGENTS.md, if it has one, and follow it."
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +66,7 @@ def plan(job: Job, known: catalog.Catalog) -> Plan:
         "sandbox": "danger-full-access",
         "approvalPolicy": "on-request" if review else "untrusted",
         "approvalsReviewer": "auto_review" if review else "user",
-        "developerInstructions": f"{brief.instructions}\n\n{_PROJECT}",
+        "developerInstructions": brief.instructions,
         "serviceTier": "priority" if options.get("fast") and catalog.is_fast(entry) else "default",
     }
     turn = {

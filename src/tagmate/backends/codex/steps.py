@@ -29,7 +29,7 @@ class Steps:
     """Each waits in a task of its own, since the gate may be waiting for a person."""
 
     def __init__(
-        self, job: Job, server: AppServer, steer: Callable[[str, Said], Awaitable[None]]
+        self, job: Job, server: AppServer, steer: Callable[[str, Said | None], Awaitable[None]]
     ) -> None:
         self._job, self._server, self._steer = job, server, steer
         self._items: dict[str, Json] = {}
@@ -78,8 +78,8 @@ class Steps:
         self, number: int, params: Json, verdict: Awaitable[str | None] | None
     ) -> None:
         refusal = await verdict if verdict else "That was not announced, so it was not made."
-        if refusal:  # A decision can't carry its reason.
-            await self._steer(params["threadId"], Said(refusal))
+        # A decision can't carry its reason. News that goes in now is read with the step's result.
+        await self._steer(params["threadId"], Said(refusal) if refusal else None)
         self._server.send(id=number, result={"decision": "decline" if refusal else "accept"})
 
     async def _end(self, item: Json, verdict: Awaitable[str | None]) -> None:
