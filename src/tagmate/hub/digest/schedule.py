@@ -60,7 +60,8 @@ async def run_now(services: Services, by: Person, project: Project | None) -> st
         raise TagmateError(f"{room.channel.name} is archived, so there is nowhere to share them.")
     ran = False
     while run_id := await db.write(_start, services, room):
-        while await db.read(is_unfinished, run_id):  # A server may be the one that does it.
+        # A server may be the one that does it, so only the store can tell.
+        while await db.read(is_unfinished, run_id):  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         [run], ran = await db.read(find_runs, runs.c.id == run_id), True
         if run.state != "done":
