@@ -26,7 +26,7 @@ async def create_canvas(
     if made >= MAX_CANVASES:
         raise ToolError(f"One request can create at most {MAX_CANVASES} canvases.")
     safe = ctx.services.outbox.safe
-    title, markdown = safe(Post(" ".join(title.split()))).text, safe(Post(markdown)).text
+    title, markdown = (safe(ctx.place, Post(t)).text for t in (" ".join(title.split()), markdown))
     address = await cast(Canvases, ctx.platform).create_canvas(ctx.channel, title, markdown)
     return f"Created. Give this link in your reply: {address}"
 
