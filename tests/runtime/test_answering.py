@@ -247,3 +247,37 @@ async def test_deleting_a_request_ends_its_run_without_a_trace(team):
     await team.until(lambda: team.slack.replies(GENERAL))
     await team.slack.delete(GENERAL, ts)
     await team.until(lambda: not team.slack.replies(GENERAL) and not team.model.active)
+
+
+@pytest.mark.parametrize("edited", [False, True])
+async def test_a_mention_that_steered_a_withdrawn_request_is_still_answered(team, edited):
+    await team.start()
+    thread, step = await team.say("Release day"), asyncio.Event()
+    team.model.script = [Reply(calls=[("list_files", {})], hold=step), Reply(hold=asyncio.Event())]
+    team.model.respond = echo_request
+    first = await team.slack.mention(GENERAL, ALICE, "REQ-1", thread=thread)
+    await team.until(lambda: team.model.active)
+    await team.slack.mention(GENERAL, BOB, "REQ-2", thread=thread)
+    await team.until(lambda: not team.slack.unacked)
+    step.set()
+    await team.until(lambda: len(team.model.requests) == 2)
+    if edited:
+        await team.slack.edit(GENERAL, first, f"<@{team.slack.BOT}> REQ-3")
+    else:
+        await team.slack.delete(GENERAL, first)
+    await team.idle()
+    assert [r.text for r in team.slack.replies(GENERAL)] == ["ANS-2", "ANS-3"][: 1 + edited]
+
+
+async def test_a_secret_in_the_channels_instructions_is_not_prompted(team):
+    await team.start()
+    team.write(GENERAL, "CHANNEL.md", f"Our key is {API_KEY}.")
+    await team.ask("hi")
+    assert "Our key is [redacted]." in team.prompt
+
+
+async def test_a_command_word_about_someone_else_goes_to_the_agent(team):
+    await team.start()
+    assert (await team.ask(f"help <@{BOB}>")).text == "Done."
+    await team.say(f"help <@{team.slack.BOT}>")
+    assert "`settings`" in team.slack.replies(GENERAL)[-1].text

@@ -31,8 +31,10 @@ async def test_a_long_run_is_compacted_and_keeps_its_request(team):
     team.model.respond = respond
     assert (await team.ask("read the book of foxes")).text == "Read all."
     assert max(len(text_of(body)) for body in team.model.requests) < 16_000 * 3
-    assert "SUMMARY of pages" in team.prompt and "read the book of foxes" in team.prompt
-    assert "page-13" in team.prompt and "page-0" not in team.prompt
+    # Not always the last request: long work is followed by one that learns from it.
+    last = [text for text in map(text_of, team.model.requests) if text.startswith("You are")][-1]
+    assert "SUMMARY of pages" in last and "read the book of foxes" in last
+    assert "page-13" in last and "page-0" not in last
     assert team.rows("SELECT 1 FROM usage WHERE purpose = 'summary'")
 
 

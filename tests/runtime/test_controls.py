@@ -28,7 +28,7 @@ async def assert_stopped(team, by):
     assert not reply.buttons and not reply.streaming
 
 
-@pytest.mark.parametrize("word", ["stop", "Stop!", "<@U0TAGMATE> STOP"])
+@pytest.mark.parametrize("word", ["stop", "Please stop!", "<@U0TAGMATE> STOP, please"])
 async def test_the_word_stops_it(team, word):
     await team.start()
     thread, _ = await endless(team)
@@ -147,3 +147,11 @@ async def test_a_runaway_run_is_stopped(team):
     team.model.respond = lambda body: Reply(calls=[("search_channel_history", {"query": "x"})])
     assert "after 4 steps" in (await team.ask("hi")).text
     assert len(team.model.requests) == 4
+
+
+async def test_removing_it_from_the_channel_ends_its_work_there(team):
+    await team.start()
+    await endless(team)
+    await team.slack.kick(GENERAL)
+    await team.until(lambda: not team.model.active)
+    assert team.rows("SELECT state FROM runs WHERE kind = 'mention'") == [{"state": "stopped"}]

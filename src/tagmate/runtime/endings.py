@@ -17,6 +17,7 @@ from tagmate.store.database import Tx
 from tagmate.store.runs import (
     Run,
     State,
+    change_run,
     children_of,
     find_runs,
     has_unfinished,
@@ -91,6 +92,14 @@ def stop(
             post = Post(f"Stopped by <@{by.id}|{by.name}>.", state="stopped") if by else None
             services.outbox.put(tx, reply_address(run), post)
             journal.append(tx, run.conversation_id, run.id, "note", {"text": note})
+
+
+def release_mentions(tx: Tx, run: Run) -> None:
+    """Before a run is dropped without a word: mentions that steered it are still owed answers."""
+    later = runs.c.conversation_id == run.conversation_id, runs.c.id > run.id
+    steers = runs.c.state == "merged", runs.c.kind == "mention", ~runs.c.erased
+    for steer in find_runs(tx, *later, *steers):
+        change_run(tx, steer.id, state="queued", ended_at=None, owner=run.owner)
 
 
 def wait_for_tasks(tx: Tx, services: Services, run: Run, shown: Post, worked: float) -> bool:

@@ -80,6 +80,10 @@ def erase(tx: Tx, services: Services, named: Erasure) -> Erasure:
     """Erase the messages and runs named, and all that goes with them, which is returned."""
     erase_stored(tx, named.ids)
     ended = _with_tasks(tx, [*named.runs, *_drawing_on(tx, named.messages)])
+    if named.cause == "deletion":
+        for run in ended:
+            if run.state in ("queued", "running", "waiting"):
+                endings.release_mentions(tx, run)
     _erase_runs(tx, services, ended)
     theirs = messages.c.run_id.in_([run.id for run in ended]), ~messages.c.deleted
     replies = tx.all(select(messages).where(*theirs)) if ended else ()

@@ -28,12 +28,20 @@ from tagmate.runtime.services import Services
 from tagmate.runtime.strangers import Doorkeeper
 from tagmate.store import channels, messages, tombstones
 from tagmate.store.database import Tx
-from tagmate.store.runs import UNFINISHED, Run, add_run, find_runs, has_unfinished, unfinished_in
+from tagmate.store.runs import (
+    IN_CHAT,
+    UNFINISHED,
+    Run,
+    add_run,
+    find_runs,
+    has_unfinished,
+    unfinished_in,
+)
 from tagmate.store.schema import runs
 from tagmate.store.timers import Timer, set_timer
 
 MAX_MESSAGE = 200_000  # Characters; five times what any platform allows.
-_STOP = re.compile(r"(stop|cancel)[.!]*", re.IGNORECASE)
+_STOP = re.compile(r"(please,? )?(stop|cancel)( now)?(,? please)?[.!]*", re.IGNORECASE)
 _EDITED = "The request above was edited, so the work on its old wording was dropped."
 _TAGS = re.compile(rf"^{MENTION.pattern}[\s,:]*|(?<=\s){MENTION.pattern}$")
 
@@ -156,6 +164,8 @@ class Intake:
         """Stop the work on an edited request, if it is yet to be answered."""
         talk = runs.c.kind.in_(("mention", "follow_up"))
         found = find_runs(tx, runs.c.message_id == message_id, talk, UNFINISHED)
+        for run in found:
+            endings.release_mentions(tx, run)
         endings.stop(tx, self._services, found, None, note=_EDITED)
         return bool(found)
 
@@ -169,7 +179,7 @@ class Intake:
             if message.addressed:
                 self._refuse(tx, channel_id, message, refusal)
             return None
-        words = _TAGS.sub("", message.text.strip()).strip()
+        words = _TAGS.sub("", message.text.strip(), count=1).strip()
         if _STOP.fullmatch(words):
             return self._stop_by_word(tx, channel_id, message)
         kind, lane, instruction = "mention" if message.addressed else "follow_up", "", ""
@@ -276,6 +286,9 @@ class Intake:
         if not closed_because(services.settings, channel):
             for hook in services.registry.on_join:
                 tx.then(self._start_hook, hook, services, channel_id, channel)
+        elif not channel.joined:  # Whoever removes the teammate expects its work there to end.
+            here = find_runs(tx, runs.c.channel_id == channel_id, IN_CHAT, UNFINISHED)
+            endings.stop(tx, services, here, None)
 
     def _tell_plugins(self, channel_id: int, message: Message, message_id: int) -> None:
         scope = Scope(self._services, channel_id, message.place.channel, message.author)

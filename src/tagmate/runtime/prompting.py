@@ -50,7 +50,7 @@ async def instructions(ctx: Context) -> str:
         parts.append(f"# This channel's instructions\n{ctx.config.instructions}")
     registry = ctx.services.registry
     parts += [await registry.attempt(section, ctx) for section in registry.section]
-    return "\n\n".join(filter(None, parts))
+    return registry.clean("\n\n".join(filter(None, parts)))
 
 
 def channel_window(lines: Sequence[Line], room: int) -> list[Item]:
