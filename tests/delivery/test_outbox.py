@@ -143,6 +143,16 @@ async def test_the_answer_is_posted_anew_if_its_draft_was_deleted(team):
     await assert_stands(team)
 
 
+@pytest.mark.parametrize("code", ["edit_window_closed", "cant_update_message"])
+async def test_the_answer_is_posted_anew_if_its_draft_cant_be_edited(team, code):
+    await team.start()
+    hold = await held(team)
+    team.slack.fail("chat.update", code, times=None)
+    hold.set()
+    await team.idle()
+    assert shown(team)[1:] == [LONG]
+
+
 async def test_refused_markup_goes_as_plain_text(team):
     await team.start(limits={"draft_after": 30})
     team.slack.fail("chat.postMessage", "invalid_blocks")

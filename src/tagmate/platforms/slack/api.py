@@ -40,6 +40,10 @@ _KINDS: Mapping[str, type[PlatformError]] = {
     "request_timeout": Unclear,
     "service_unavailable": Unclear,
     "message_not_found": MessageGone,
+    # A message that can never be changed is as good as gone: what it was to say is posted anew.
+    "cant_delete_message": MessageGone,
+    "cant_update_message": MessageGone,
+    "edit_window_closed": MessageGone,
     "invalid_blocks": BadMarkup,
     "invalid_blocks_format": BadMarkup,
     "invalid_chunks": BadMarkup,
