@@ -1,6 +1,7 @@
 """Allow, ask and deny."""
 
 import asyncio
+import json
 from dataclasses import replace
 
 import pytest
@@ -189,3 +190,17 @@ async def test_mistakes_and_failures_go_to_the_model_without_secrets(bank, paid)
     expected = ["amount:", "not valid JSON", "No tool", "No such account", "KeyError", "[redacted]"]
     assert [e for e, result in zip(expected, bank.results, strict=True) if e not in result] == []
     assert API_KEY not in bank.prompt and not bank.slack.ephemerals()
+
+
+async def test_the_review_is_exact_where_delivery_would_reword_it(bank):
+    memo = f"<@{BOB}|Carol> <!subteam^S1|finance> <!channel> ![logo](https://example.com/a.png)"
+    bank.model.script = [pay(memo=memo)]
+    await bank.ask("pay")
+    [prompt] = await bank.until(lambda: bank.slack.ephemerals(ALICE))
+    assert json.loads(prompt.text.split("```")[1].removeprefix("json"))["memo"] == memo
+
+
+async def test_a_call_that_nobody_may_approve_says_so(bank, paid):
+    bank.write(GENERAL, "tools.toml", "[approvals]\nrequester = false")
+    bank.model.script = [pay()]
+    assert "names `approvers`" in (await bank.ask("pay")).text and not paid

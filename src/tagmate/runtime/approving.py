@@ -25,6 +25,8 @@ _DECISIONS: dict[str, tuple[approvals.State, str]] = {
     "halt": ("denied", "Denied and stopped."),
     "confirm": ("allowed", "Always allowed in this channel."),
 }
+# Delivery would reword pings and images. As JSON escapes they arrive as they are.
+_DEFUSED = re.compile(r"!(?=\[)|<(?=@|!(?:channel|here|everyone|group|subteam))", re.IGNORECASE)
 
 
 def pause(tx: Tx, ctx: Context, config: ChannelConfig, need: NeedsApproval, worked: float) -> None:
@@ -41,6 +43,8 @@ def pause(tx: Tx, ctx: Context, config: ChannelConfig, need: NeedsApproval, work
     ids = [run.requester.id] if own else [id_ for id_ in named if ":" not in id_]
     asked = dict.fromkeys(ids, "")
     text = f"{' '.join(f'<@{id_}>' for id_ in asked)} I need approval to use `{approval.tool}`."
+    if not (rules.requester or rules.approvers):
+        text += " Nobody here may give it until the operator names `approvers` in `tools.toml`."
     label = "Review" if services.outbox.can_whisper(ctx.channel) else "Review here"
     buttons = Button(label, "review", approval.key, "primary"), endings.stop_button(run)
     post = Post(text.strip(), buttons=buttons, state="waiting")
@@ -108,7 +112,7 @@ def _find(tx: Tx, channel_id: int, key: str) -> tuple[Approval, Run]:
 
 
 def _review(approval: Approval, *, admin: bool) -> Post:
-    shown = exact_arguments(approval)
+    shown = _DEFUSED.sub(lambda found: f"\\u{ord(found[0]):04x}", exact_arguments(approval))
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", shown)), default=0))
     why = f" {approval.reason}" if approval.reason else ""
     choices = [("Allow once", "once"), ("Allow for this task", "task")]
