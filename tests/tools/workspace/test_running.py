@@ -144,3 +144,12 @@ def test_a_bad_cap_is_named(tmp_path):
     settings = load_settings(environ={"DATA_DIR": str(tmp_path), "TAGMATE_SANDBOX_DISK_MB": "1G"})
     with pytest.raises(ConfigError, match="TAGMATE_SANDBOX_DISK_MB"):
         load_limits(settings)
+
+
+async def test_a_rule_for_python_holds_for_the_shell_unless_it_has_its_own(team, bubblewrap):
+    await team.start()
+    team.write("default", "tools.toml", '[tools]\nrun_python = "deny"')
+    assert "not allowed" in (await use(team, shell("python -c 1")))[0]
+    assert "run_shell" not in team.offered
+    team.write(GENERAL, "tools.toml", '[tools]\nrun_shell = "allow"')
+    assert await use(team, shell("echo 1")) == ["1"]

@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tagmate.core.errors import ToolError
 from tagmate.runtime.context import Context
@@ -30,7 +31,9 @@ class Running:
     async def tools(self, ctx: Context) -> list[Tool]:
         if self._tools is None:
             self._tools = self._offer(await self._sandbox.kind())
-        return self._tools
+        # The shell can start Python, so a rule meant for code must not leave it open.
+        rule = ctx.config.rule("run_python")
+        return [replace(tool, rule=rule) for tool in self._tools] if rule else self._tools
 
     async def run_python(self, ctx: Context, code: str) -> Output:
         return await self._run(ctx, "python", code)
