@@ -133,3 +133,15 @@ async def test_a_broken_file_is_named_and_kept(team):
     path = team.write(GENERAL, "tools.toml", "[llm\n")
     assert "line 1" in (await team.ask("effort high", ADMIN)).text
     assert path.read_text() == "[llm\n"
+
+
+async def test_a_misspelt_rule_in_a_file_is_pointed_out(team):
+    rules = '[tools]\nfetch_ulr = "deny"\nweb_search = "ask"\n"mcp__offline__*" = "deny"'
+    team.write("default", "tools.toml", rules)
+    for command in ("tools", "settings"):
+        [warning] = [line for line in (await team.ask(command)).text.split("\n") if "⚠️" in line]
+        assert "`fetch_ulr` fits no tool. Did you mean `fetch_url`?" in warning
+
+
+async def test_help_starts_with_the_everyday_commands(team):
+    assert (await team.ask("help")).text.split("\n")[1].startswith("- `help`")

@@ -38,6 +38,7 @@ def test_a_sentence_is_no_command(registry, text):
 @pytest.mark.parametrize("space", [" ", "\u00a0", "  ", "\n"])
 def test_formatting_and_case_change_nothing(registry, style, space):
     examples = {"<name>": "gpt-4o", "<level>": "high", "allow|ask|deny": "deny"}
+    examples |= {"<limit>": "max_tokens_per_day", "<amount>": "500k"}
     for command in filter(lambda command: command.usage, registry.commands):
         text = space.join(examples.get(word, word) for word in command.usage.split())
         for typed in (text, text.upper(), text.capitalize()):

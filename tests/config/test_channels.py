@@ -102,3 +102,22 @@ async def test_files_take_effect_without_a_restart_and_a_broken_one_stays_in_its
     assert f"channels/{GENERAL}/tools.toml, line 2" in (await team.ask("hi")).text
     assert (await team.ask("hi", channel=RANDOM)).text == "Done."
     assert "Be kind." in team.prompt and "pirate" not in team.prompt
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ('model = "gpt-4o"', "line 1: model belongs under a line that reads [llm]"),
+        ('[approvals]\napprovers = "U1"', 'line 2: approvals.approvers: write a list, such as ["'),
+    ],
+)
+def test_a_common_slip_is_told_in_plain_words(load, text, advice):
+    with pytest.raises(ConfigError) as error:
+        load(tools_toml=text)
+    assert advice in str(error.value)
+
+
+def test_a_file_that_an_editor_gave_a_txt_ending_does_not_lapse(load):
+    with pytest.raises(ConfigError, match=r"tools\.toml\.txt is not read\. Rename it"):
+        load(tools_toml_txt='[tools]\nfetch_url = "deny"')
+    assert load(tools_toml='[tools]\nfetch_url = "ask"').rule("fetch_url") == "ask"

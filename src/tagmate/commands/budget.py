@@ -11,7 +11,7 @@ from tagmate.governance.caps import DOLLAR, Balance
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 
-_NAME = r"(?:[\w`*\\-]{1,40}[ :=]{1,3}){0,7}?"
+_NAME = r"(?:[\w`*\\-]{1,40}[\s:=]{1,3}){0,7}?"
 _AMOUNT = r"[`*]{0,2}(?:(?:us)?[$€£] ?)?[0-9.][\w.,'’ $%/`*]{0,40}"
 
 

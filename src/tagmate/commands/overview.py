@@ -6,7 +6,7 @@ from collections import Counter
 from tagmate.commands.conversation import at_top_level
 from tagmate.commands.model import describe
 from tagmate.commands.spelling import code, phrase
-from tagmate.commands.tools import RULES, rules_here
+from tagmate.commands.tools import RULES, lapsed_rules, rules_here
 from tagmate.governance import approvals, ledger
 from tagmate.governance.caps import Payer, Pot
 from tagmate.runtime import wording
@@ -23,19 +23,23 @@ _WORK = {"mention": "request", "follow_up": "request", "task": "sub-task"}
 
 async def _help(ctx: Context) -> str:
     """A command with no usage is another spelling of one that has."""
-    commands = (command for command in ctx.services.registry.commands if command.usage)
+    commands = [command for command in ctx.services.registry.commands if command.usage]
+    first = [command.run for command in commands].index(_help)  # Plugins load by their names.
+    commands = commands[first:] + commands[:first]
     lines = (f"- {code(command.usage)}: {command.summary}" for command in commands)
     return "\n".join(("Tag me and ask in your own words, or give one of these commands:", *lines))
 
 
 async def _settings(ctx: Context) -> str:
-    counts = Counter((await rules_here(ctx)).values())
+    rules = await rules_here(ctx)
+    counts = Counter(rules.values())
     tools = ", ".join(f"{counts[rule]} {label}" for rule, label in RULES.items() if counts[rule])
     used, muted, work = await ctx.db.read(_state, ctx)
     lines = [
         f"**Model:** {describe(ctx, 'model')}",
         f"**Thinking effort:** {describe(ctx, 'thinking')}",
         f"**Tools:** {tools or 'none'} (`tools` lists them)",
+        *lapsed_rules(ctx, rules),
         f"**Tokens today:** {used:,} of {ctx.config.budget.max_tokens_per_day:,}",
     ]
     if ctx.place.thread and not at_top_level(ctx):

@@ -46,7 +46,18 @@ async def _show(ctx: Context) -> str:
         if names := [name for name in rules if rules[name] == rule]:
             more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
             lines.append(f"**{label.capitalize()}:** {code(*names[:MAX_LISTED])}{more}")
-    return "\n".join(lines) or "No tools are installed."
+    lines = lines or ["No tools are installed."]
+    return "\n".join((*lines, *lapsed_rules(ctx, rules)))
+
+
+def lapsed_rules(ctx: Context, known: Collection[str]) -> list[str]:
+    """A warning for each rule in a file that nearly names a tool, and so restricts nothing."""
+    layers, lines = (ctx.config.inherited, ctx.config.own), []
+    names = {spelt.lower() for name in known for spelt in (name, name.split("__", 2)[-1])}
+    for name in sorted({name for layer in layers for name in layer.sections.get("tools", ())}):
+        if not _matching(name, names) and (close := difflib.get_close_matches(name, names, 1, 0.8)):
+            lines.append(f"⚠️ The rule for {code(name)} fits no tool. Did you mean {code(*close)}?")
+    return lines[:MAX_LISTED]
 
 
 async def _set(ctx: Context, verb: str, names: str) -> str:

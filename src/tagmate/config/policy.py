@@ -14,6 +14,9 @@ from tagmate.core.errors import ConfigError
 Rule = Literal["allow", "ask", "deny"]
 Schemas = Mapping[str, TypeAdapter[Any]]
 
+_LIST = 'write a list, such as ["one", "two"]'
+_PLAINLY = {"extra_forbidden": "not a known setting", "tuple_type": _LIST, "list_type": _LIST}
+
 
 class Section(BaseModel):
     """A table in a channel file. Unknown keys are errors: a misspelt rule must not lapse."""
@@ -67,9 +70,7 @@ def parse_policy(text: str, label: str, schemas: Schemas) -> dict[str, Any]:
     for written, value in parse_toml(text, label).items():
         name = written.lower()
         if name not in schemas:
-            guess = difflib.get_close_matches(name, schemas, 1)
-            hint = f"Did you mean [{guess[0]}]?" if guess else f"Known: {', '.join(schemas)}."
-            raise _error(text, label, (written,), f"[{written}] is not a known section. {hint}")
+            raise _error(text, label, (written,), _unknown(written, value, schemas))
         if name in sections:
             raise _error(text, label, (written,), f"[{name}] appears twice.")
         try:
@@ -77,10 +78,21 @@ def parse_policy(text: str, label: str, schemas: Schemas) -> dict[str, Any]:
         except ValidationError as error:
             problem = error.errors()[0]
             path = (name, *problem["loc"])
-            what = "not a known setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+            what = _PLAINLY.get(problem["type"], problem["msg"])
+            if len(path) == 1 and what == _LIST:
+                what = f"start each one with [[{name}]], in double brackets"
             keys = ".".join(key for key in path if isinstance(key, str))
             raise _error(text, label, path, f"{keys}: {what}.") from None
     return sections
+
+
+def _unknown(written: str, value: object, schemas: Schemas) -> str:
+    name = written.lower()
+    if name in Llm.model_fields and not isinstance(value, dict):
+        return f"{written} belongs under a line that reads [llm]."
+    guess = difflib.get_close_matches(name, schemas, 1)
+    hint = f"Did you mean [{guess[0]}]?" if guess else f"Known: {', '.join(schemas)}."
+    return f"[{written}] is not a known section. {hint}"
 
 
 def parse_toml(text: str, label: str) -> dict[str, Any]:

@@ -38,16 +38,21 @@ def find_files(folder: str | Path, where: str, names: Mapping[str, str]) -> Foun
     `names` gives each one's proper name by its name in lower case. Errors call the folder `where`.
     """
     found: dict[str, os.DirEntry[str]] = {}
+    misnamed = {}  # Notepad and TextEdit add an ending, which file managers then hide.
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
                 name = names.get(entry.name.lower())
                 if name and found.setdefault(name, entry) is not entry:
                     raise ConfigError(f"{where} has {name} twice. Keep one.")
+                if not name and (meant := names.get(entry.name.lower().removesuffix(".txt"))):
+                    misnamed[meant] = entry.name
     except FileNotFoundError:
         pass
     except OSError as error:
         raise ConfigError(f"{where} can't be read: {error.strerror}.") from None
+    for name in misnamed.keys() - found.keys():
+        raise ConfigError(f"{where}/{misnamed[name]} is not read. Rename it to {name}.")
     return found
 
 
