@@ -7,6 +7,7 @@ import pytest
 
 from tagmate.core.chat import Channel, Message, Person, Place, Role
 from tagmate.platforms.local.platform import Local
+from tagmate.runtime.tool import from_function
 from tests.fakes.model import Reply
 from tests.fakes.slack import GENERAL
 
@@ -90,3 +91,13 @@ async def test_a_plugin_can_add_a_platform(team):
     shown = {}
     await team.start([lambda registry: registry.add_platform(Pager(team.data_dir))])
     await team.until(lambda: list(shown.values()) == ["Done."])
+
+
+def test_a_tool_of_the_wrong_shape_is_refused_with_the_reason():
+    def plain(ctx, sides: int): ...
+
+    async def untyped(ctx, sides): ...
+
+    for function, reason in ((plain, "async def plain"), (untyped, "needs a type for sides")):
+        with pytest.raises(TypeError, match=reason):
+            from_function(function)

@@ -86,9 +86,14 @@ class Tool:
 def from_function(function: Callable[..., Awaitable[str | Output]], **options: Any) -> Tool:
     """The name, docstring and typed parameters after the context describe it to the model."""
     hints = get_type_hints(function, include_extras=True)
+    parameters = list(inspect.signature(function).parameters.values())
+    # A plain function would take effect when called, and then be reported as having failed.
+    if not inspect.iscoroutinefunction(function) or not parameters:
+        raise TypeError(f"write the tool as `async def {function.__name__}(ctx, …)`")
+    if untyped := [p.name for p in parameters[1:] if p.name not in hints]:
+        raise TypeError(f"{function.__name__} needs a type for {', '.join(untyped)}")
     fields: dict[str, Any] = {
-        p.name: (hints[p.name], ... if p.default is p.empty else p.default)
-        for p in list(inspect.signature(function).parameters.values())[1:]
+        p.name: (hints[p.name], ... if p.default is p.empty else p.default) for p in parameters[1:]
     }
     config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
     model = create_model(function.__name__, __config__=config, **fields)
