@@ -29,6 +29,7 @@ def anthropic_problem(body):
     for message in body["messages"]:
         blocks = message["content"]
         blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks
+        blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks
         if not blocks or any(b["type"] == "text" and not b["text"].strip() for b in blocks):
             return "Text content blocks must be non-empty."
         if any(b["type"] == "thinking" and b["signature"] != SIGNATURE for b in blocks):

@@ -48,6 +48,7 @@ class Wire(ABC):
         for part in (body, *(body.get("input") or ())):  # Codex also lists tools in its input.
             if isinstance(part, dict) and part.get("tools"):
                 part["tools"] = [tool for tool in part["tools"] if tool.get("type") in kept]
+        body.pop("fallbacks", None)  # Another model would answer, at its own price.
         if upstream.surcharge == 1:
             for key in ("speed", "service_tier"):
                 body.pop(key, None)
@@ -73,7 +74,7 @@ class Wire(ABC):
 class Messages(Wire):
     paths = ("/messages",)
     own_tools = (None, "custom")
-    forbidden = ("mcp_servers", "container", "fallbacks")
+    forbidden = ("mcp_servers", "container")
 
     def wanted_output(self, body: Json) -> int:
         return int(body["max_tokens"])

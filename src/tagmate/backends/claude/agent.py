@@ -59,6 +59,7 @@ class _Talk:
             can_use_tool=self._confirm,
             verbatim_prompts=True,  # Else "@path" and "/command" in a message would be obeyed.
             wait_for_background_agents=True,
+            forward_subagent_text=not job.brief.model_url,  # Its usage comes with it.
         )
         self._client = ClaudeSDKClient(options, self._process)
         self._allowed: set[str | None] = set()

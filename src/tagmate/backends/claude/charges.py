@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from claude_agent_sdk import AssistantMessage, Message, StreamEvent, UserMessage
+from claude_agent_sdk import AssistantMessage, Message, StreamEvent, ToolResultBlock, UserMessage
 
 from tagmate.core.coding import Job
 from tagmate.core.model import Usage
@@ -36,6 +36,10 @@ class Charges:
                     request.written += len(str(message.content))
             case UserMessage(parent_tool_use_id=str(agent)):
                 await self._settle(agent)
+            case UserMessage(content=list(blocks)):  # A sub-agent is named by the call it answers.
+                for block in blocks:
+                    if isinstance(block, ToolResultBlock):
+                        await self._settle(block.tool_use_id)
 
     async def settle_all(self) -> None:
         for agent in list(self._open):

@@ -18,7 +18,7 @@ PROGRAM = Path(claude_agent_sdk.__file__).resolve().parent / "_bundled" / "claud
 SERVER = "tagmate"
 DAY = 24 * 3600  # Longer than any approval holds a process.
 
-_SWITCHED_OFF = (
+SWITCHED_OFF = (
     *("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"),
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",  # Nothing may go on after the answer.
@@ -61,7 +61,7 @@ def _command(job: Job) -> list[str]:
 def _environment(brief: Brief) -> dict[str, str]:
     # A command must end before the run is taken for stuck.
     longest = min(int(brief.patience * 900), DAY * 1000)
-    env = dict.fromkeys(_SWITCHED_OFF, "1") | {
+    env = dict.fromkeys(SWITCHED_OFF, "1") | {
         "CLAUDE_CONFIG_DIR": f"{brief.home}/.claude",
         "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
         "CLAUDE_CODE_SDK_READS_SESSION_STATE": "1",
