@@ -56,13 +56,13 @@ def _cost(export: Path) -> list[Row]:
     busy = replay.interleaved(labelled, 60)
     rows = [
         row("labelled threads, 60 messages an hour", busy, Target(1)),
-        row("the same with memory's curation", busy, None, curate=True),
+        row("the same with memory's curation", busy, Target(1), curate=True),
         row("labelled threads, 20 an hour", replay.interleaved(labelled, 20), None),
     ]
     if export.exists():
         real = replay.exported(export, 30)
         rows.append(row(f"{export.name}, 30 an hour", real, Target(1)))
-        rows.append(row("the same with memory's curation", real, None, curate=True))
+        rows.append(row("the same with memory's curation", real, Target(1), curate=True))
     return rows
 
 

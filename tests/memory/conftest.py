@@ -7,6 +7,7 @@ import pytest
 from tagmate.cli.common import operator_scope
 from tagmate.memory import file
 from tagmate.memory.curation import INSTRUCTIONS
+from tagmate.memory.queue import PATIENCE
 from tagmate.runtime.timers import ring_due
 from tagmate.runtime.tool import UNTRUSTED
 from tests.fakes.model import Reply, text_of
@@ -61,8 +62,11 @@ class Memory:
     def curations(self):
         return [text for text in map(text_of, self.team.model.requests) if INSTRUCTIONS in text]
 
-    async def curate(self, answer=None, after=125, wait=True):
-        """Let time pass. In the answer, "from" names messages by some of their words."""
+    async def curate(self, answer=None, after=None, wait=True):
+        """Let time pass: by default, until even untagged talk is due.
+
+        In the answer, "from" names messages by some of their words.
+        """
         team = self.team
 
         def respond(body):
@@ -80,7 +84,7 @@ class Memory:
         team.model.respond = respond
         await team.idle()
         await team.app.services.db.write(lambda _: None)  # Hooks have queued their messages.
-        await ring_due(team.app.services, time.time() + after)
+        await ring_due(team.app.services, time.time() + (PATIENCE + 5 if after is None else after))
         if wait:
             await team.idle()
 

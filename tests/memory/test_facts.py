@@ -87,7 +87,7 @@ async def test_no_fact_reaches_another_channel(team, memory, home):
     for command in ("", "history", "history 1", "undo", "undo 1", "forget 1", "correct 1 x y"):
         await memory.say(command, user=ADMIN)
     await memory.say("approve 1", user=ADMIN)
-    await memory.curate({"retire": [{"fact": 1, "from": "Please"}]}, after=400)
+    await memory.curate({"retire": [{"fact": 1, "from": "Please"}]})
     assert memory.curations
     seen = [*map(text_of, team.model.requests), *(r.text for r in team.slack.replies(GENERAL))]
     assert "Initech" not in " ".join(seen)

@@ -20,6 +20,9 @@ _c = timers.c
 _NAME = ["job", "channel_id", "key"]
 _NEW = upsert(timers)
 _SET = _NEW.on_conflict_do_update(index_elements=_NAME, set_={"at": _NEW.excluded.at})
+_SOONER = _NEW.on_conflict_do_update(
+    index_elements=_NAME, set_={"at": _NEW.excluded.at}, where=_NEW.excluded.at < _c.at
+)
 _ENSURE = _NEW.on_conflict_do_nothing(index_elements=_NAME)
 _CANCEL = delete(timers).where(*(_c[name] == bindparam(name) for name in _NAME))
 _TAKE = _CANCEL.where(_c.at == bindparam("at"))
@@ -40,6 +43,11 @@ _NEXT = (
 def set_timer(tx: Tx, timer: Timer, *, replace: bool = True) -> None:
     """Without `replace`, a timer that is already set keeps its time."""
     tx.run(_SET if replace else _ENSURE, asdict(timer))
+
+
+def set_timer_by(tx: Tx, timer: Timer) -> None:
+    """One that is already set for an earlier time keeps it."""
+    tx.run(_SOONER, asdict(timer))
 
 
 def cancel_timer(tx: Tx, job: str, channel_id: int, key: str = "") -> None:

@@ -17,7 +17,7 @@ from tagmate.store.runs import Run
 from tagmate.store.schema import runs, usage
 
 _JUDGED_POSTS, _JUDGED_FOR, _IGNORED_AFTER = 10, 14 * DAY, 4 * 3600
-_LONGEST_REST = 2700
+_LONGEST_REST = 3300  # After an hour it is too late for a reply.
 _STRIKES = 3  # One 👎, or this many ignored posts, halves the limits.
 
 _u = usage.c
