@@ -63,7 +63,7 @@ def install(
     dry_run: DryRun = False,
 ) -> None:
     """Set up Claude Code or Codex to use the hub."""
-    if _set_up(ctx, client, None if everywhere else project, dry_run, install=True):
+    if _set_up(ctx, client, project, everywhere, dry_run, install=True):
         trusted = " Codex reads a project's settings once you trust the project."
         common.say(
             f"Start a new session to use it.{trusted * (client == 'codex' and not everywhere)}"
@@ -78,7 +78,7 @@ def uninstall(
     dry_run: DryRun = False,
 ) -> None:
     """Undo `install`. Messages and notes stay."""
-    _set_up(ctx, client, None if everywhere else project, dry_run, install=False)
+    _set_up(ctx, client, project, everywhere, dry_run, install=False)
 
 
 def link(ctx: typer.Context, first: Named, second: Named, one_way: OneWay = False) -> None:
@@ -228,26 +228,25 @@ def _project(tx: "Tx", rules: "Rules | None", written: str) -> "Project":
 
 
 def _set_up(
-    ctx: typer.Context, client: str, folder: Path | None, dry_run: bool, *, install: bool
+    ctx: typer.Context, client: str, folder: Path, everywhere: bool, dry_run: bool, *, install: bool
 ) -> bool:
     """Whether anything was changed."""
-    from tagmate.hub import folders, rules
+    from tagmate.hub import folders, projects, rules
     from tagmate.hub.install import Setup, apply, claude, codex
 
-    settings = _settings(ctx)
-    named = settings.env_file.is_file() and settings.env_file != settings.data_dir / ".env"
-    root = folder and Path(folders.project_root(str(folder)))
-    if root == Path.home().resolve():
+    settings, root = _settings(ctx), Path(folders.project_root(str(folder)))
+    if root == Path.home().resolve() and not everywhere:
         raise TagmateError("This is your home folder. Run it in a project, or add --global.")
-    setup = Setup(root, settings.data_dir, settings.env_file if named else None)
+    named = settings.env_file.is_file() and settings.env_file != settings.data_dir / ".env"
+    setup = Setup(root, everywhere, settings.data_dir, settings.env_file if named else None)
     if client == "codex":
         changes = codex.plan(setup, install=install)
     else:
+        used = []
+        if everywhere and not install and (settings.database_url or settings.database.exists()):
+            used = [Path(p.path) for p in _in_hub(ctx, lambda tx, _: projects.all_projects(tx))]
         tools = rules.load_rules(settings.data_dir).agent_tools
-        changes = claude.plan(setup, tools, install=install)
-        if not (install or root) and (settings.database_url or settings.database.exists()):
-            reached = _in_hub(ctx, lambda tx, _: claude.files_given_tools(tx))
-            changes += claude.agent_changes(reached, tools, install=False)
+        changes = claude.plan(setup, tools, used, install=install)
     if not dry_run:
         apply(changes)
     for planned in changes:

@@ -16,9 +16,9 @@ PYTHON = (sys.executable, "-E", "-P", "-m")
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """Both paths are written into the client's settings, so that no shell can change them."""
-
-    root: Path | None  # None is all of the user's projects.
+    root: Path
+    everywhere: bool  # For all of the user's projects.
+    # These two are written into the client's settings, so that no shell can change them.
     data_dir: Path
     env_file: Path | None = None
 

@@ -4,57 +4,43 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tagmate.core.errors import ConfigError
 from tagmate.hub import agent_files
-from tagmate.hub.agents import agents_of
 from tagmate.hub.folders import SERVER, claude_home
 from tagmate.hub.hook import EVENTS
 from tagmate.hub.install import PYTHON, Change, Setup, change, current
-from tagmate.hub.projects import all_projects
 from tagmate.hub.registering import read_folder
-from tagmate.store.database import Tx
 
 T = TypeVar("T", dict[str, Any], list[Any])
 Json = dict[str, Any]
 
 _HOOK, _TOOLS = "tagmate.hub.hook", f"mcp__{SERVER}"
+_LOCAL = "settings.local.json"  # Not shared: the commands hold this machine's paths.
 
 
-def plan(setup: Setup, tools: Sequence[str], *, install: bool) -> list[Change]:
-    if setup.root:
-        folder = setup.root / ".claude"
-        servers, settings = setup.root / ".mcp.json", folder / "settings.local.json"
-    else:
-        folder = Path(claude_home())
+def plan(
+    setup: Setup, tools: Sequence[str], used: Sequence[Path], *, install: bool
+) -> list[Change]:
+    """`used` names other projects whose agents a global setup has given the tools."""
+    folder = Path(claude_home()) if setup.everywhere else setup.root / ".claude"
+    servers, settings, folders = setup.root / ".mcp.json", folder / _LOCAL, [folder]
+    if setup.everywhere:
         beside = folder if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()
         servers, settings = beside / ".claude.json", folder / "settings.json"
+        # Claude Code reads agents before it runs any hook, so this project's get the tools now.
+        others = (root / ".claude" for root in (setup.root, *used))
+        folders += [other for other in others if _HOOK not in current(other / _LOCAL)]
+    files = (file for folder in folders for file in read_folder((folder / "agents").resolve()))
+    texts = {file.path: current(file.path) for file in files if not file.problem}
+    edit = agent_files.with_tools if install else agent_files.without_tools
     return [
         *_edit(servers, lambda found: _server(found, setup, install)),
         *_edit(settings, lambda found: _settings(found, setup, install)),
-        *agent_changes(
-            (f.path for f in read_folder(folder / "agents") if not f.problem), tools, install
-        ),
-    ]
-
-
-def agent_changes(paths: Iterable[Path], tools: Sequence[str], install: bool) -> list[Change]:
-    edit = agent_files.with_tools if install else agent_files.without_tools
-    texts = {path: current(path) for path in paths}
-    return [c for path, text in texts.items() for c in change(path, text, edit(text, tools))]
-
-
-def files_given_tools(tx: Tx) -> list[Path]:
-    """The agent files that a global setup has reached: those of projects with none of their own."""
-    return [
-        Path(agent.file)
-        for project in all_projects(tx)
-        if _HOOK not in current(Path(project.path, ".claude", "settings.local.json"))
-        for agent in agents_of(tx, project.id)
-        if agent.file and not agent.problem
+        *(c for path, text in texts.items() for c in change(path, text, edit(text, tools))),
     ]
 
 
@@ -88,7 +74,7 @@ def _settings(found: Json, setup: Setup, install: bool) -> None:
 
     _within(found, "hooks", dict, hooks)
     _within(found, "permissions", dict, lambda p: _within(p, "allow", list, listing(_TOOLS)))
-    if setup.root:
+    if not setup.everywhere:
         _within(found, "enabledMcpjsonServers", list, listing(SERVER))
 
 

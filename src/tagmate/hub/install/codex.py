@@ -15,7 +15,7 @@ _WAIT_SECONDS = 3700  # Codex gives up on a tool after a minute, and some of our
 
 def plan(setup: Setup, *, install: bool) -> list[Change]:
     home = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
-    path = (setup.root / ".codex" if setup.root else home) / "config.toml"
+    path = (home if setup.everywhere else setup.root / ".codex") / "config.toml"
     before = current(path)
     mark, newline = "\ufeff" * before.startswith("\ufeff"), "\r\n" if "\r\n" in before else "\n"
     plain = before.removeprefix(mark).replace("\r\n", "\n")
