@@ -2,16 +2,20 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import re
 import signal
 import sqlite3
 import sys
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 from tagmate.app import running
 from tagmate.config.settings import load_settings
+from tagmate.store.migrate import migrate
 from tests.fakes.model import text_of
 from tests.fakes.slack import ALICE, GENERAL
 from tests.servers import postgres_rows
@@ -19,6 +23,14 @@ from tests.servers import postgres_rows
 API_KEY = "sk-test-4f9d2c7b81e6a035"
 # Slack's real pacing would have every test of progress wait for seconds.
 QUICK = {"draft_after": 0.3, "edit_every": 0.1, "append_every": 0.05}
+
+
+@functools.cache
+def empty_database():
+    """Migrating is about half of a start, so it is done once and copied."""
+    with tempfile.TemporaryDirectory() as folder:
+        migrate(path := Path(folder, "tagmate.db"))
+        return path.read_bytes()
 
 
 class Team:
@@ -41,7 +53,7 @@ class Team:
 
     async def start(self, plugins=(), limits=QUICK, **env):
         """Serve in this process. `plugins` are extra `register` functions."""
-        self.env |= {name: str(value) for name, value in env.items()}
+        self._prepare(env)
         serving = running(load_settings(environ=self.env), serving=True, plugins=plugins)
         self.app = await self._stack.enter_async_context(serving)
         adapter = self.app.services.registry.platforms["slack"]
@@ -55,12 +67,20 @@ class Team:
 
     async def spawn(self, **env):
         """Serve in a child process, which a test can kill. Its output is in `self.log`."""
-        self.env |= {name: str(value) for name, value in env.items()}
+        self._prepare(env)
         with (self.home / "server.log").open("ab") as log:
             self.process = await self.child("serve", stdout=log, stderr=log)
         await self.until(lambda: self.slack.connected or self.process.returncode is not None, 60)
         assert self.process.returncode is None, self.log
         return self
+
+    def _prepare(self, env):
+        self.env |= {name: str(value) for name, value in env.items()}
+        database = Path(self.env["DATA_DIR"], "tagmate.db")
+        if not (self.env.get("DATABASE_URL") or database.exists()):
+            database.parent.mkdir(parents=True, exist_ok=True)
+            database.touch(mode=0o600)
+            database.write_bytes(empty_database())
 
     async def kill(self, how=signal.SIGKILL):
         if self.process and self.process.returncode is None:

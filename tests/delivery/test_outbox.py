@@ -16,6 +16,11 @@ both_ways = pytest.mark.parametrize(
 )
 
 
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("tagmate.delivery.sender.FIRST_PAUSE", 0.05)
+
+
 def shown(team):
     return [reply.text for reply in team.slack.replies(GENERAL)]
 

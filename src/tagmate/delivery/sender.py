@@ -21,6 +21,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _CLOCK_SKEW = 300
+FIRST_PAUSE = 1.0
 
 
 class Sender:
@@ -95,7 +96,7 @@ class Sender:
 
     async def insist(self, call: Callable[[], Awaitable[T]], patience: float = GIVE_UP_AFTER) -> T:
         """Repeat a call through rate limits and outages."""
-        deadline, backoff = time.monotonic() + patience, 1.0
+        deadline, backoff = time.monotonic() + patience, FIRST_PAUSE
         while True:
             try:
                 if self._ready:
