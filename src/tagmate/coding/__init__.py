@@ -4,7 +4,8 @@ import asyncio
 import importlib
 from typing import TYPE_CHECKING
 
-from tagmate.coding import definitions, failing, keeping
+from tagmate.coding import failing, fast, handing, keeping
+from tagmate.coding.extras import Extras
 from tagmate.config.channels import ChannelConfig
 from tagmate.config.settings import Settings
 from tagmate.core.model import Response
@@ -16,6 +17,7 @@ from tagmate.store.database import Tx
 from tagmate.store.runs import Run
 
 if TYPE_CHECKING:
+    from tagmate.coding.confining import Confinement
     from tagmate.coding.running import Runner
     from tagmate.coding.site import Furnisher
 
@@ -32,6 +34,9 @@ class Coding:
             running = await asyncio.to_thread(importlib.import_module, f"{__name__}.running")
             self._runner = self._runner or running.Runner(self._settings, self.furnishers)
         return self._runner
+
+    async def confinement(self) -> "Confinement":
+        return (await self.runner()).confinement
 
     async def run(self, turn: RunTurn, model: str) -> Response:
         def complain(text: str) -> None:
@@ -68,5 +73,6 @@ def register(registry: Registry) -> None:
     registry.sweeper(keeping.sweep)
     registry.job(keeping.TIDY)(keeping.tidy_idle)
     registry.on_stop(coding.close)
-    for agent in AGENTS:
-        registry.add_policy(agent, definitions.connecting(agent))
+    coding.furnishers.append(Extras(registry, coding.confinement).furnish)
+    handing.register(registry)
+    fast.register(registry)

@@ -4,10 +4,13 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from ipaddress import ip_address
+from typing import Any
 
 from yarl import URL
 
 from tagmate.coding.calls import Calls
+from tagmate.coding.site import Site
+from tagmate.coding.vouching import Voucher, signed
 from tagmate.core.coding import Action
 from tagmate.core.errors import ToolError
 from tagmate.governance import audit
@@ -36,8 +39,9 @@ def is_granted(hosts: Sequence[str], url: URL) -> bool:
 
 
 class Egress:
-    def __init__(self, ctx: Context, calls: Calls, hosts: Sequence[str]) -> None:
-        self._ctx, self._calls, self._hosts = ctx, calls, hosts
+    def __init__(self, ctx: Context, calls: Calls, site: Site, voucher: Voucher | None) -> None:
+        self._ctx, self._calls, self._hosts = ctx, calls, site.hosts
+        self._credentials, self._voucher = site.credentials, voucher
         self._reach = Reach(ctx.services.settings.env.get("TAGMATE_FETCH_ALLOW", ""))
         self._places = asyncio.Semaphore(_MOST_CONNECTIONS)
         self._deciding = asyncio.Lock()
@@ -54,7 +58,8 @@ class Egress:
                 head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _SECONDS)
                 try:
                     url, first = _parse(head)
-                    theirs, out = await self._connect(url)
+                    first, secure = await self._vouch(url, first, reader, writer)
+                    theirs, out = await self._connect(url, secure)
                 except ToolError as refusal:
                     writer.write(f"HTTP/1.1 403 Forbidden\r\n\r\n{refusal}\n".encode())
                     return
@@ -63,7 +68,17 @@ class Egress:
                     writer.write(b"" if first else b"HTTP/1.1 200 OK\r\n\r\n")
                     await asyncio.gather(_copy(reader, out), _copy(theirs, writer))
 
-    async def _connect(self, url: URL) -> tuple[Reader, Writer]:
+    async def _vouch(
+        self, url: URL, head: bytes, reader: Reader, writer: Writer
+    ) -> tuple[bytes, dict[str, Any]]:
+        """The head with the host's credential, if it has one, and how to connect in that case."""
+        headers = next((h for host, h in self._credentials if is_granted([host], url)), None)
+        if not headers or not self._voucher:
+            return head, {}
+        secure = {} if head else {"ssl": self._voucher.outward, "server_hostname": url.raw_host}
+        return signed(url, await self._voucher.request(url, head, reader, writer), headers), secure
+
+    async def _connect(self, url: URL, secure: dict[str, Any]) -> tuple[Reader, Writer]:
         ctx, name = self._ctx, f"{url.raw_host}:{url.port}"
         if granted := is_granted(self._hosts, url):
             if name not in self._used:
@@ -78,7 +93,9 @@ class Egress:
             self._reach.check(url, map(ip_address, addresses))
         for found in addresses:
             with suppress(OSError):
-                return await asyncio.wait_for(asyncio.open_connection(found, url.port), 10)
+                return await asyncio.wait_for(
+                    asyncio.open_connection(found, url.port, **secure), 10
+                )
         raise ToolError(f"{name} could not be reached.")
 
     async def _ask(self, name: str) -> None:

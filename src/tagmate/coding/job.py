@@ -21,6 +21,7 @@ from tagmate.coding.keeping import Kept, State
 from tagmate.coding.proxy import Proxy, error_reply, quote
 from tagmate.coding.site import Site
 from tagmate.coding.toolbox import Toolbox
+from tagmate.coding.vouching import Voucher
 from tagmate.coding.wires import Wire
 from tagmate.core.coding import Action, Agent, Answer, Brief, ConversationGone
 from tagmate.core.errors import LimitReached, ModelError
@@ -120,6 +121,10 @@ class RunJob:
         self, command: Sequence[str], env: Mapping[str, str], needs: Sequence[Path]
     ) -> asyncio.subprocess.Process:
         child, loop = self._child, asyncio.get_running_loop()
+        site, voucher = self._setting.site, None
+        if site.credentials:
+            voucher = await asyncio.to_thread(Voucher, self._ctx.services.settings.env)
+            env = {**env, **voucher.trust(child.give("trusted.pem", voucher.bundle))}
         process = await child.start(command, env, needs)
         self._spawn(child.hear_complaints())
         self._spawn(self._watch())
@@ -127,7 +132,7 @@ class RunJob:
         self._serving.push_async_callback(http.shutdown, 0.01)
         self._serving.callback((await loop.create_server(http, sock=child.listeners[0])).close)
         for listener in child.listeners[1:]:
-            egress = Egress(self._ctx, self._calls, self._setting.site.hosts)
+            egress = Egress(self._ctx, self._calls, site, voucher)
             way_out = await asyncio.start_server(
                 lambda *ends, serve=egress.serve: self._spawn(serve(*ends)), sock=listener
             )

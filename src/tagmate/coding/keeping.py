@@ -70,7 +70,7 @@ class Kept:
 
     def begin(self, state: State) -> None:
         """Start a new conversation in an empty home."""
-        _remove(*self.folder.iterdir())
+        remove(*self.folder.iterdir())
         (self.folder / "home").mkdir()
         self._note.write_bytes(orjson.dumps(state))
 
@@ -87,7 +87,7 @@ class Kept:
         """Remove it if it was given up or is that old. Whoever is using it does so afterwards."""
         with suppress(FileNotFoundError, BlockingIOError), self._locked(fcntl.LOCK_NB):
             if not self._note.exists() or self._note.stat().st_mtime <= unused_since:
-                _remove(self.folder)
+                remove(self.folder)
 
     def repeats(self, echo: Echo) -> bool:
         home = self.folder / "home"
@@ -129,13 +129,13 @@ def erase(tx: Tx, services: Services, gone: Erasure) -> None:
 
 
 async def sweep(services: Services, channel_id: int, echo: Echo) -> None:
-    def remove(kept: Kept) -> None:
+    def look(kept: Kept) -> None:
         if echo and kept.load() and kept.repeats(echo):
             kept.give_up()
         kept.tidy()
 
     for kept in _all(services.settings, channel_id):
-        await asyncio.to_thread(remove, kept)
+        await asyncio.to_thread(look, kept)
 
 
 def tidy_later(tx: Tx, services: Services, channel_id: int, conversation_id: int | str) -> None:
@@ -160,7 +160,7 @@ def _all(settings: Settings, channel_id: int) -> list[Kept]:
     return [Kept(folder) for folder in _root(settings, channel_id).glob("*")]
 
 
-def _remove(*paths: Path) -> None:
+def remove(*paths: Path) -> None:
     """`rmtree` fails on a deep tree, and on the read-only folders that package caches have."""
     if paths and subprocess.run(["rm", "-rf", "--", *paths], capture_output=True).returncode:
         subprocess.run(["chmod", "-R", "u+rwx", "--", *paths], capture_output=True)

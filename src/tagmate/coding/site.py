@@ -25,6 +25,8 @@ class Site:
     env: dict[str, str] = field(default_factory=dict)  # Its commands can read these.
     path: list[str] = field(default_factory=list)  # Folders to put first on PATH.
     hosts: list[str] = field(default_factory=list)  # "host", "*.domain", either with ":port".
+    # Headers that requests to a host get on their way out.
+    credentials: list[tuple[str, dict[str, str]]] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)  # Offered beside the channel's.
     notes: list[str] = field(default_factory=list)  # Added to its instructions.
     marks: set[str] = field(default_factory=set)  # What kinds of text it can read here.

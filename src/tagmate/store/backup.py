@@ -25,7 +25,7 @@ from tagmate.store.database import StoreError
 from tagmate.store.migrate import COPIES, copy_database, revisions, stored_revision
 
 DATABASE, MANIFEST, STAGING = "tagmate.db", "tagmate-backup.json", ".restoring"
-_SECRETS = (".env", "connectors")
+_SECRETS = (".env", "connectors", "sign-ins")
 # What belongs to a running process, or is fetched or built again.
 _PASSING = (
     *(COPIES, STAGING, MANIFEST, "locks", "models", "cache", "sources", "connectors/work"),

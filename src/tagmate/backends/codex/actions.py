@@ -24,9 +24,7 @@ def action_of(item: Json) -> Action | None:
             return Action(id_, "write_file", patch, "Editing a file", names)
         case {"type": "imageView", "path": path}:
             name = posixpath.basename(path)
-            return Action(
-                id_, "read_file", {"path": path}, "Viewing an image", name, read_only=True
-            )
+            return Action(id_, "read_file", {"path": path}, "Reading a file", name, read_only=True)
         case {"type": "webSearch"}:
             query = {"query": item.get("query") or ""}
             return Action(id_, "web_search", query, "Searching the web", read_only=True)
