@@ -2,12 +2,12 @@
 
 import logging
 import sys
-from pathlib import Path
 
 import typer
 
 from tagmate.app import load_registry
 from tagmate.cli import common
+from tagmate.config.advice import model_advice
 from tagmate.config.channels import ChannelFiles
 from tagmate.config.logs import configure_logs
 from tagmate.config.settings import Settings, prepare_data_dir
@@ -40,24 +40,6 @@ def with_model(ctx: typer.Context, folder: str = "default", request: str = "") -
             common.say(f"Saved LLM_MODEL={model} in {settings.env_file}.")
             return common.settings(ctx)
     raise ConfigError("\n".join(lines))
-
-
-def model_advice(settings: Settings) -> list[str]:
-    lines = [f"Put it in {settings.env_file} as NAME=value, or in the environment."]
-    if "LLM_MODEL" not in settings.env:
-        lines.append(
-            "For another provider, set its key and LLM_MODEL, as in "
-            "OPENAI_API_KEY=… and LLM_MODEL=openai/gpt-4o."
-        )
-    return lines + unread_env_file(settings)
-
-
-def unread_env_file(settings: Settings) -> list[str]:
-    """It may belong to any project, so it is only pointed out."""
-    here = Path(".env")
-    if not here.is_file() or here.resolve() == settings.env_file.resolve():
-        return []
-    return ["The .env in this folder was not read. To use it, add: --env-file .env"]
 
 
 def quiet_registry(settings: Settings) -> Registry:

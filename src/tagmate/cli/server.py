@@ -8,8 +8,8 @@ import signal
 
 from tagmate.app import App, Role
 from tagmate.cli import common
-from tagmate.cli.first_start import unread_env_file
 from tagmate.cli.terminal.door import open_door
+from tagmate.config.advice import unread_env_file
 from tagmate.config.settings import Settings
 from tagmate.core.errors import ConfigError, Deposed
 from tagmate.platforms.local.names import shell_user
@@ -74,6 +74,7 @@ async def _serve(
 ) -> None:
     async with contextlib.AsyncExitStack() as stack:
         if console:
+            stack.push_async_callback(console.finish_requests)
             stack.enter_context(console.showing(app))
         if app.services.leads:
             await stack.enter_async_context(open_door(app))

@@ -37,7 +37,7 @@ class File:
 
 async def read_file(scope: Scope, name: Name) -> File:
     _authorise(scope, name, "read")
-    folder = _folder(scope)
+    folder = _folder(scope, name)
     text = await asyncio.to_thread(scope.services.files.text, folder, name)
     return File(f"channels/{folder}/{name}", _hide(scope, name, text)[0], version_of(text))
 
@@ -60,17 +60,19 @@ async def replace_file(scope: Scope, name: Name, text: str) -> None:
         return _HIDDEN.sub(restored, text.rstrip() + "\n" * bool(text.strip()))
 
     def record(tx: Tx) -> None:
-        what = {"change": f"edit {name}", "folder": _folder(scope)}
+        what = {"change": f"edit {name}", "folder": _folder(scope, name)}
         audit.record(tx, "settings", actor, scope.channel_id or None, None, **what)
         at_cap.look_again(tx)
 
-    await asyncio.to_thread(scope.services.files.replace, _folder(scope), name, change, seen)
+    await asyncio.to_thread(scope.services.files.replace, _folder(scope, name), name, change, seen)
     scope.reload()
     await scope.db.write(record)
 
 
-def _folder(scope: Scope) -> str:
-    return scope.channel.folder if scope.channel_id else DEFAULT
+def _folder(scope: Scope, name: Name) -> str:
+    if not scope.channel_id:
+        return DEFAULT
+    return scope.channel.folder if name == "CHANNEL.md" else scope.channel.policy_folder
 
 
 def _authorise(scope: Scope, name: Name, verb: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +10,15 @@ from sqlalchemy import select, true
 
 from tagmate.commands.changes import authorise
 from tagmate.config.amounts import parse_amount
-from tagmate.config.budget import ALERT, Value, key_named, parse_limit, with_limit
+from tagmate.config.budget import (
+    ALERT,
+    Budget,
+    Value,
+    key_named,
+    parse_budget,
+    parse_limit,
+    with_limit,
+)
 from tagmate.config.channels import DEFAULT
 from tagmate.core.chat import Channel, Person, Role
 from tagmate.core.errors import TagmateError
@@ -46,9 +55,10 @@ def outside_channels(services: Services, person: Person) -> Scope:
 async def standing(scope: Scope) -> Standing:
     nowhere = not scope.channel_id
     caps = scope.services.meter.caps(None if nowhere else scope.config.budget)
-    payer = Payer.someone(scope.channel_id, scope.channel, scope.person)
+    person = scope.person
 
     def read(tx: Tx) -> Standing:
+        payer = Payer.at(tx, scope.channel_id).for_person(scope.channel, person)
         return Standing(
             ledger.spent(tx, payer, Pot("day", nowhere)),
             ledger.spent(tx, payer, Pot("month", nowhere)),
@@ -65,24 +75,35 @@ async def set_limit(
 ) -> tuple[str, Value]:
     """A channel admin may lower the channel's limits. All else is for the operator."""
     await authorise(scope, Role.ADMIN, "change a limit")
-    try:
-        key, value = parse_limit(name, written)
-    except ValueError as error:
-        raise TagmateError(f"{error}.") from None
-    scope.reload()
-    if level != "channel":
-        await authorise(scope, Role.OPERATOR, "change limits beyond this channel")
-    elif key != ALERT and not _lowers(getattr(scope.config.budget, key), value):
-        await authorise(scope, Role.OPERATOR, "raise a limit")
-    await _write(scope, level, key, value, inherit=False)
+    key, value = _parsed(name, written)
+    await _change(scope, level, {key: value})
     return key, value
+
+
+async def set_limits(
+    scope: Scope, written: Mapping[str, str | None], level: Level = "channel"
+) -> int:
+    """All or none. None resets a limit. Returns how many were not so already."""
+    await authorise(scope, Role.ADMIN, "change a limit")
+    own = own_limits(scope, level).model_dump(exclude_unset=True)
+    parsed = (_parsed(key, text) for key, text in written.items() if text is not None)
+    values = {key: value for key, value in parsed if (key, value) not in own.items()}
+    reset = [key for key, text in written.items() if text is None and key in own]
+    if values or reset:
+        await _change(scope, level, values, reset)
+    return len(values) + len(reset)
+
+
+def own_limits(scope: Scope, level: Level) -> Budget:
+    """Its `model_fields_set` are those that the file sets."""
+    return parse_budget(scope.services.files.text(_folder(scope, level), "BUDGET.md"), "BUDGET.md")
 
 
 async def reset_limit(scope: Scope, name: str, level: Level = "channel") -> str:
     """Go back to the inherited limit, which may be higher."""
     await authorise(scope, Role.OPERATOR, "reset a limit")
     key = _key(name)
-    await _write(scope, level, key, None, inherit=True)
+    await _change(scope, level, {}, [key])
     return key
 
 
@@ -113,7 +134,7 @@ async def grant(
             raise TagmateError(f"Run {run_id} is not waiting at a limit in this channel.")
         waiting = [wait for wait in waiting if wait.run.place.thread == thread] or waiting
         offers = {b: w.offer for w in waiting if (b := at_cap.balance_of(tx, services, w))}
-        shared = ledger.balances(tx, Payer(scope.channel_id), caps)
+        shared = ledger.balances(tx, Payer.at(tx, scope.channel_id), caps)
         balance = _chosen(list(offers), shared, key, installation, money)
         if not (more := amount or offers.get(balance)):
             raise TagmateError("Say how much, such as 500k tokens or $5.")
@@ -185,16 +206,40 @@ def _lowers(old: Value, new: Value) -> bool:
     return new is not None and new <= (math.inf if old is None else old)
 
 
-async def _write(scope: Scope, level: Level, key: str, value: Value, *, inherit: bool) -> None:
-    folder = {"channel": scope.channel.folder, "default": DEFAULT, "installation": None}[level]
+def _parsed(name: str, written: str) -> tuple[str, Value]:
+    try:
+        return parse_limit(name, written)
+    except ValueError as error:
+        raise TagmateError(f"{error}.") from None
+
+
+def _folder(scope: Scope, level: Level) -> str | None:
+    return {"channel": scope.channel.policy_folder, "default": DEFAULT}.get(level)
+
+
+async def _change(
+    scope: Scope, level: Level, values: Mapping[str, Value], reset: Sequence[str] = ()
+) -> None:
+    scope.reload()
+    now = scope.config.budget
+    if level != "channel":
+        await authorise(scope, Role.OPERATOR, "change limits beyond this channel")
+    elif reset:
+        await authorise(scope, Role.OPERATOR, "reset a limit")
+    elif not all(k == ALERT or _lowers(getattr(now, k), value) for k, value in values.items()):
+        await authorise(scope, Role.OPERATOR, "raise a limit")
+    folder, changed = _folder(scope, level), {**values, **dict.fromkeys(reset)}
     actor, where = scope.person.id, scope.channel_id if level == "channel" else None
 
     def change(text: str, label: str) -> str:
-        return with_limit(text, label, key, value, inherit=inherit)
+        for key, value in changed.items():
+            text = with_limit(text, label, key, value, inherit=key in reset)
+        return text
 
     def record(tx: Tx) -> None:
-        what = {"change": "reset a limit" if inherit else "change a limit", "level": level}
-        audit.record(tx, "settings", actor, where, None, **what, **{key: value})
+        for key, value in changed.items():
+            what = {"change": "reset a limit" if key in reset else "change a limit", "level": level}
+            audit.record(tx, "settings", actor, where, None, **what, **{key: value})
         at_cap.look_again(tx)
 
     await asyncio.to_thread(scope.services.files.edit_budget, folder, change, scope.take_seen())

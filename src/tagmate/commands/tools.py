@@ -65,7 +65,7 @@ async def _set(ctx: Context, verb: str, names: str) -> str:
     known = await rules_here(ctx)
     bold = bool(re.search(r"(?:^|\s)\W?\*\w", ctx.run.instruction))
     words = [word for word in re.split(r"[\s,]+", names) if word and word.lower() != "and"]
-    targets = [_meant(word, known, bold) for word in words]
+    targets = [tool_meant(word, known, bold) for word in words]
     if not targets:
         raise TagmateError(_USAGE)
     for target in targets:
@@ -76,7 +76,7 @@ async def _set(ctx: Context, verb: str, names: str) -> str:
     return f"{code(*targets)}: now {RULES[rule]} in this channel.{others}"
 
 
-def _meant(word: str, known: Collection[str], bold: bool) -> str:
+def tool_meant(word: str, known: Collection[str], bold: bool = False) -> str:
     """The tool or pattern that a word names. A rule for no tool would lapse unnoticed."""
     name = bare(word)
     if not bold and (pattern := re.search(r"(?:[a-z][\w*-]*)?\*[\w-]*", word, re.IGNORECASE)):

@@ -67,7 +67,7 @@ def parse_span(written: str) -> tuple[float, float]:
     return moment, moment if ":" in text else moment + 86400
 
 
-def find_person(tx: Tx, written: str) -> str:
+def find_person(tx: Tx, written: str, channels: Collection[int] | None = None) -> str:
     """The id that someone means by an id, `platform:id` or a name."""
     given = written.strip().removeprefix("@")
     for id_ in dict.fromkeys((given, given.partition(":")[2] or given, given.upper())):
@@ -75,7 +75,8 @@ def find_person(tx: Tx, written: str) -> str:
             return id_
     c = runs.c
     meant = (c.requester_name == given) | (func.lower(c.requester_name) == given.lower())
-    found = tx.all(select(c.requester_id).where(meant | (c.requester_id == given)).distinct())
+    where = meant | (c.requester_id == given), *Filter(channels).on(c.channel_id, c.requester_id)
+    found = tx.all(select(c.requester_id).where(*where).distinct())
     if len(found) == 1:
         return str(found[0].requester_id)
     if not found:

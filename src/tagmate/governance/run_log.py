@@ -109,6 +109,14 @@ def lacking_summaries(listed: Iterable[LoggedRun]) -> list[int]:
     return [run.id for run in ended if run.tool_calls and not run.summarised][-_MOST_WANTED:]
 
 
+def unwanted(tx: Tx, run_ids: Collection[int]) -> set[int]:
+    """Those whose summary nobody has asked for yet."""
+    c = run_summaries.c
+    return set(run_ids) - {
+        row.run_id for row in tx.all(select(c.run_id).where(c.run_id.in_(run_ids)))
+    }
+
+
 def want_summaries(tx: Tx, run_ids: Collection[int]) -> int:
     """Have the server write these. Returns how many were not asked for before."""
     found = tx.all(select(_r.id, _r.channel_id).where(_r.id.in_(run_ids), ~_r.erased))

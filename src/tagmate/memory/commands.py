@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from tagmate.core.chat import Place
-from tagmate.memory import changes, telling
+from tagmate.memory import changes, rows, telling
 from tagmate.memory.changes import Origin, Which
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
@@ -21,9 +21,7 @@ async def _list(ctx: Context, text: str = "") -> str:
     found = await changes.listing(ctx)
     words = text.strip("`*_ .?!").casefold()
     page, words = (max(int(words), 1), "") if re.fullmatch(r"\d{1,3}", words) else (1, words)
-    facts = [
-        f for f in found.facts if all(w in f"{f.topic} {f.text}".casefold() for w in words.split())
-    ]
+    facts = rows.holding(found.facts, words)
     lines = [f"- {telling.line(fact)}" for fact in facts[(page - 1) * _PAGE : page * _PAGE]]
     notes = []
     if not lines:

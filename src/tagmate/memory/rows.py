@@ -1,6 +1,6 @@
 """Reading facts and their versions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, bindparam, func, select
@@ -76,6 +76,11 @@ def shelves(channel_id: int, channel: Channel) -> list[str]:
 
 def gist(text: str) -> str:
     return digest(*text.casefold().rstrip(".!。").split())
+
+
+def holding(known: Iterable[Fact], words: str) -> list[Fact]:
+    wanted = words.casefold().split()
+    return [f for f in known if all(word in f"{f.topic} {f.text}".casefold() for word in wanted)]
 
 
 def in_state(tx: Tx, on: Collection[str], state: State = "active") -> list[Fact]:

@@ -1,4 +1,4 @@
-"""What a run had in its context. The journal has its conversation; the rest is put together anew."""
+"""What a run had in its context. The journal has its conversation, and the rest is rebuilt."""
 
 from dataclasses import dataclass, replace
 

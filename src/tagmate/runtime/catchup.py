@@ -49,6 +49,10 @@ class PlatformInbox:
         self._services.news.publish(SETUP)
 
     @property
+    def name(self) -> str:
+        return self._platform.name
+
+    @property
     def is_connected(self) -> bool:
         return self._connected
 

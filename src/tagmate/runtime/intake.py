@@ -179,7 +179,7 @@ class Intake:
             if message.addressed:
                 self._refuse(tx, channel_id, message, refusal)
             return None
-        words = _TAGS.sub("", message.text.strip(), count=1).strip()
+        words = bare_words(message.text)
         if _STOP.fullmatch(words):
             return self._stop_by_word(tx, channel_id, message)
         kind, lane, instruction = "mention" if message.addressed else "follow_up", "", ""
@@ -306,6 +306,11 @@ def store_history(tx: Tx, services: Services, channel_id: int, found: Iterable[M
         erased = tombstones.in_channel(tx, channel_id, message.place.channel.platform, author)
         if not tombstones.causes(erased, author, message.at):
             messages.add_message(tx, channel_id, _cleaned(services, message), unjudged=True)
+
+
+def bare_words(text: str) -> str:
+    """A request without its tag, as commands are matched."""
+    return _TAGS.sub("", text.strip(), count=1).strip()
 
 
 def _cleaned(services: Services, message: Message) -> Message:

@@ -2,7 +2,7 @@
 
 import asyncio
 import difflib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import delete, select, update
@@ -45,6 +45,13 @@ class Entry:
         """The text that approving would put to use."""
         return self.proposal or (self.skill.content if self.skill.status == "draft" else None)
 
+    @property
+    def improvement(self) -> str:
+        """What the proposal would change, as a diff."""
+        if not self.proposal:
+            return ""
+        return diff(*(f"{c.description}\n\n{c.body}" for c in (self.skill.content, self.proposal)))
+
 
 @dataclass(frozen=True, slots=True)
 class Version:
@@ -82,6 +89,14 @@ async def history(scope: Scope, name: str) -> list[Version]:
     scope.require(Role.MEMBER, "see skills")
     rows = await scope.db.read(_versions, scope.channel_id, name_of(name))
     return [Version(row.action, row.actor, row.at, row.before, row.after) for row in rows]
+
+
+async def deleted(scope: Scope, present: Collection[str]) -> list[str]:
+    """The names of those that `undo` can bring back."""
+    scope.require(Role.MEMBER, "see skills")
+    gone = skills.c.channel_id == scope.channel_id, _v.action == "deleted", _v.undoable
+    names = select(skills.c.name).join(versions).where(*gone).distinct().order_by(skills.c.name)
+    return [row.name for row in await scope.db.read(Tx.all, names) if row.name not in present]
 
 
 async def approve(scope: Scope, name: str, seen: str = "") -> str:

@@ -46,9 +46,8 @@ async def show(scope: Scope, name: str) -> str:
     name, old = entry.skill.name, entry.skill.content
     text = f"{old.description}\n\n{old.body}"
     parts = [f"`{name}` ({standing(entry)})", _fenced(text)]
-    if new := entry.proposal:
-        changed = changes.diff(text, f"{new.description}\n\n{new.body}")
-        parts += ("The improvement:", _fenced(changed, "diff"))
+    if entry.proposal:
+        parts += ("The improvement:", _fenced(entry.improvement, "diff"))
     if entry.waiting:
         parts.append(f"`skills approve {name} {entry.waiting.digest}` or `skills reject {name}`")
     return "\n".join(parts)

@@ -8,7 +8,8 @@ from sqlalchemy import bindparam, func, select, update
 
 from tagmate.core.chat import RELAYED, File, Listing, Message, Role
 from tagmate.store.database import Row, Tx, dumps, upsert
-from tagmate.store.schema import messages
+from tagmate.store.runs import Run
+from tagmate.store.schema import messages, outbox
 
 MAX_THREAD = 2000
 
@@ -130,6 +131,15 @@ def recent_lines(tx: Tx, channel_id: int, thread: str, until: float, limit: int)
     """The channel's latest messages outside `thread`, oldest first."""
     values = {"channel_id": channel_id, "thread": thread, "until": until, "limit": limit}
     return _oldest_first(tx.all(_AROUND, values))
+
+
+def answer_of(tx: Tx, run: Run) -> str:
+    """Its last reply, in however many parts that was sent."""
+    row = tx.one(select(outbox.c.sent).where(outbox.c.key == run.reply_key))
+    own = select(_c.key, _c.text).where(_c.run_id == run.id, ~_c.deleted).order_by(_c.id)
+    said = {key: text for key, text in tx.all(own)}
+    parts = orjson.loads(row.sent) if row else list(said)[-1:]
+    return "\n\n".join(said[key] for key in parts if key in said)
 
 
 def active_threads(tx: Tx, channel_id: int, since: float) -> Sequence[Row]:

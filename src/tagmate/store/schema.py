@@ -46,6 +46,8 @@ channels = Table(
     Column("told_apart", Boolean),
     required("joined", Boolean),
     required("heard_since", Double),  # What was said before this, we may never have heard.
+    required("parent", Text, ""),  # The key of the channel that a private thread is in,
+    Column("paid_by", Integer),  # and that channel's id.
     UniqueConstraint("platform", "workspace", "key"),
 )
 
@@ -371,4 +373,19 @@ console_sessions = Table(
     required("kind", Text),  # A one-time "link", or the "session" that it became.
     *(required(name, Text) for name in ("platform", "workspace", "person_id", "name")),
     required("expires_at", Double),
+)
+
+api_tokens = Table(
+    "api_tokens",
+    metadata,
+    serial(),
+    required("digest", Text),  # Of its secret, which is not kept.
+    required("label", Text),
+    required("permissions", Text),
+    *(required(name, Text) for name in ("platform", "workspace", "person_id", "name")),
+    Column("channels", Text),  # Their ids. Null is all that its owner has.
+    required("expires_at", Double),
+    required("used_at", Double),
+    UniqueConstraint("digest"),
+    sqlite_autoincrement=True,
 )

@@ -12,12 +12,18 @@ from tests.fakes.slack import ALICE, GENERAL
 # Widening either list is a decision about who can see what.
 OPEN_TO_STRANGERS = ("/sign-in", "/sign-in/{code}", "/oidc/start", "/oidc/callback")
 OPEN_TO_MEMBERS = ("/", "/live", "/sign-out", "/chat")
+# Each lists or acts on only what is the member's own.
+OPEN_TO_MEMBERS += tuple(
+    api + path
+    for api in ("", "/api/v1")
+    for path in ("/channels", "/approvals", "/approvals/{key}")
+)
 
 
 def calls(folder="local-general"):
     """Each as (method, an address for it, its route's path, its strictest gate)."""
     for route in routes():
-        gate = max(gates_of(route.dependant), key=lambda gate: gate.role or 0)
+        gate = max(gates_of(route.dependant), key=lambda g: (g.role or 0, type(g) is ChannelGate))
         address = re.sub(r"\{.*?\}", "1", route.path.replace("{folder}", folder))
         for method in route.methods:
             yield method, address, route.path, gate

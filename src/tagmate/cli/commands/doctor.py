@@ -1,8 +1,12 @@
 """`tagmate doctor`"""
 
+from collections.abc import AsyncIterator
+
 import typer
 
 from tagmate.cli import common
+from tagmate.core.checks import Check
+from tagmate.core.errors import ConfigError
 
 
 def register(app: typer.Typer) -> None:
@@ -12,11 +16,22 @@ def register(app: typer.Typer) -> None:
 def doctor(ctx: typer.Context) -> None:
     """Check settings, files, database, model and tokens, and say how to fix them."""
     with common.importing():
-        from tagmate.cli.checks import examine
+        from tagmate.cli.first_start import quiet_registry
+        from tagmate.web.checks import CORRECT_IT, examine
+
+    async def checks() -> AsyncIterator[Check]:
+        try:
+            settings = common.settings(ctx)
+        except ConfigError as error:
+            fix = f"{CORRECT_IT} The other checks need the settings."
+            yield Check("Settings", "fail", str(error), fix)
+            return
+        async for check in examine(settings, quiet_registry(settings)):
+            yield check
 
     async def report() -> int:
         failures = 0
-        async for check in examine(ctx):
+        async for check in checks():
             failures += check.status == "fail"
             status = check.status.upper() if check.status == "fail" else check.status
             fix = f"\n      Fix: {check.fix}" if check.fix else ""

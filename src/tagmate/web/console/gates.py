@@ -31,6 +31,8 @@ class Gate:
         viewer = await _signed_in(request)
         if not (self.role == Role.ADMIN and await viewer.is_admin()):
             require(viewer.person, self.role, "do that")
+        if self.role == Role.OPERATOR and not viewer.sees_everything:
+            raise NotAllowed("This token is for certain channels only.")
         return viewer
 
 
@@ -65,7 +67,10 @@ def gates_of(dependant: Dependant) -> list[Gate | ChannelGate]:
 async def _signed_in(request: Request) -> Viewer:
     viewer: Viewer | None = request.state.viewer
     if viewer is None:
-        raise Stranger("Sign in first.")
+        sent_token = "authorization" in request.headers
+        raise Stranger(
+            "That token is not valid here, or no longer." if sent_token else "Sign in first."
+        )
     if viewer.csrf and request.method not in READING:
         given = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
         if not secrets.compare_digest(str(given).encode(errors="replace"), viewer.csrf.encode()):

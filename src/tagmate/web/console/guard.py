@@ -1,6 +1,8 @@
 """What every request passes first: Host, Origin, who is asking, and the size of its body."""
 
+import contextlib
 import ipaddress
+import time
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
@@ -12,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tagmate.config.settings import Settings
 from tagmate.core.errors import TagmateError
 from tagmate.platforms.local.files import MAX_FILE_BYTES
-from tagmate.web.console import sessions
+from tagmate.web.console import sessions, tokens
 from tagmate.web.console.gates import READING
 from tagmate.web.console.listener import Console
 from tagmate.web.console.viewer import Directory, Viewer, viewer_of
@@ -55,7 +57,8 @@ class Guard:
             return await refusal(scope, receive, send_guarded)
         uploads = request.headers.get("content-type", "").startswith("multipart/")
         most = MAX_BODY + MAX_FILE_BYTES * bool(uploads and request.state.viewer)
-        return await self._next(scope, _limited(receive, most), send_guarded)
+        with self._console.answering():
+            return await self._next(scope, _limited(receive, most), send_guarded)
 
     async def _admit(self, request: Request) -> Response | None:
         app, headers = await self._console.app(), request.headers
@@ -73,11 +76,26 @@ class Guard:
 
 
 async def _identify(request: Request, directory: Directory) -> Viewer | None:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer" and request.scope["path"].startswith(f"{tokens.API}/"):
+        return await _bearer(directory, given.strip())
     secret = request.cookies.get(cookie_name(request, "session"))
     if not secret or request.url.path.startswith("/static/"):
         return None
     who = await directory.services.db.read(sessions.find, "session", secret)
     return await viewer_of(directory, who, sessions.digest(f"csrf {secret}")) if who else None
+
+
+async def _bearer(directory: Directory, secret: str) -> Viewer | None:
+    db = directory.services.db
+    token = await db.read(tokens.find, secret)
+    if not (token and (viewer := await viewer_of(directory, token.owner))):
+        return None
+    if token.used_at < time.time() - 60:
+        with contextlib.suppress(TagmateError):  # Reading goes on when the disk is full.
+            await db.write(tokens.note_use, token.id)
+    viewer.token = token
+    return viewer
 
 
 def cookie_name(request: Request, name: str) -> str:

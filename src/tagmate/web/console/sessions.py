@@ -14,7 +14,7 @@ from tagmate.core.chat import Person
 from tagmate.governance import audit
 from tagmate.store.database import Tx
 from tagmate.store.local_people import save_account
-from tagmate.store.schema import console_sessions, local_people
+from tagmate.store.schema import api_tokens, console_sessions, local_people
 
 LINK_SECONDS = 15 * 60
 SESSION_SECONDS = 14 * 86400
@@ -80,7 +80,9 @@ def end(tx: Tx, secret: str) -> None:
 
 
 def end_all(tx: Tx, platform: str, person_id: str) -> None:
-    """Their unused links too."""
+    """Their unused links and API tokens too."""
+    theirs = api_tokens.c.platform == platform, api_tokens.c.person_id == person_id
+    tx.run(delete(api_tokens).where(*theirs))
     tx.run(delete(console_sessions).where(_c.platform == platform, _c.person_id == person_id))
 
 

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from tagmate.core.errors import NotAllowed, TagmateError
+from tagmate.core.errors import Changed, NotAllowed, TagmateError
 from tagmate.store.database import StoreError
 from tagmate.web.console import pages, views
 from tagmate.web.console.gates import Stranger, gates_of
@@ -25,7 +25,14 @@ from tagmate.web.serving import serve
 
 __all__ = ["application", "routes", "serve"]
 
-_STATUSES = {Stranger: 401, NotFound: 404, NotAllowed: 403, StoreError: 503, TagmateError: 400}
+_STATUSES = {
+    Changed: 409,
+    Stranger: 401,
+    NotFound: 404,
+    NotAllowed: 403,
+    StoreError: 503,
+    TagmateError: 400,
+}
 
 
 class _Assets(StaticFiles):

@@ -12,6 +12,7 @@ from tagmate.core.errors import ConfigError, NotAllowed, PlatformError
 from tagmate.core.platform import Members
 from tagmate.governance import audit
 from tagmate.governance.access import closed_because, is_named, with_role
+from tagmate.hub.rooms import is_hub, is_hub_dm
 from tagmate.platforms.cache import Cache
 from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
@@ -20,6 +21,7 @@ from tagmate.store.database import Tx
 from tagmate.store.local_people import find_account
 from tagmate.store.schema import messages
 from tagmate.web.console.sessions import Identity
+from tagmate.web.console.tokens import Token
 
 MEMBERSHIP_SECONDS = 60
 _AUDIT_EVERY = 15 * 60  # A page that updates itself is one look, not hundreds.
@@ -70,6 +72,8 @@ class Viewer:
     identity: Identity
     person: Person  # With their role beyond any one channel. Someone from a chat has MEMBER.
     csrf: str = ""  # What a request must carry to change anything. Empty if no cookie is used.
+    token: Token | None = None  # If they came by one. It may narrow their channels.
+    has_intruded: bool = False  # This request opened a private channel that they are not in.
     _scopes: Mapping[int, Scope] | None = field(default=None, init=False)
 
     @property
@@ -79,6 +83,10 @@ class Viewer:
     @property
     def is_operator(self) -> bool:
         return self.person.role == Role.OPERATOR
+
+    @property
+    def sees_everything(self) -> bool:
+        return self.is_operator and not (self.token and self.token.channels is not None)
 
     @property
     def chats_here(self) -> bool:
@@ -113,6 +121,8 @@ class Viewer:
         channel = scope.channel
         if is_chat(channel) or channel.kind == "public":
             return True
+        if is_hub(channel):  # The operator is in all of it but the agents' DMs.
+            return self.is_operator and not is_hub_dm(channel)
         if not self._is_from(channel):
             return False
         return (await self.directory.standing(scope.channel_id, self.identity.person_id))[1]
@@ -127,6 +137,7 @@ class Viewer:
         if looks.get(key, 0) < time.time() - _AUDIT_EVERY:
             await scope.db.write(audit.record, "private_opened", self.person.id, scope.channel_id)
             looks[key] = time.time()
+        self.has_intruded = True
         return True
 
     def _is_from(self, channel: Channel) -> bool:
@@ -138,6 +149,8 @@ class Viewer:
 
     async def _scope(self, channel_id: int, channel: Channel) -> Scope | None:
         services, person = self.services, self.person
+        if self.token and self.token.channels is not None and channel_id not in self.token.channels:
+            return None
         if self.is_operator:
             named = f"{self.identity.platform}:{person.id}"
             # In a local channel they need the id under which TAGMATE_ADMINS knows them.

@@ -15,6 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tagmate.core.chat import Channel
+from tagmate.web.console import formats
 from tagmate.web.console.guard import cookie_name, set_cookie
 from tagmate.web.console.markup import Inert, plain
 from tagmate.web.console.viewer import Viewer
@@ -30,7 +31,7 @@ class Entry:
     path: str
     icon: str
     order: int  # From 50 on, it is under "Manage".
-    shown_to: Literal["anyone", "chatter", "admin", "operator"] = "admin"
+    shown_to: Literal["anyone", "chatter", "member", "admin", "operator"] = "admin"
 
 
 def templates() -> Environment:
@@ -45,6 +46,7 @@ def templates() -> Environment:
     # A thread is drawn again for each few words of an answer, and only those words are new.
     made.filters |= {"markdown": lru_cache(256)(Inert()), "plain": plain, "when": _when}
     made.filters |= {"number": "{:,}".format, "bytes": _bytes, "channel": _channel, "hue": _hue}
+    made.filters |= formats.filters()
     made.globals["asset"] = lru_cache(None)(_asset)
     return made
 
@@ -81,6 +83,7 @@ def from_script(request: Request) -> bool:
 async def menu_of(request: Request, viewer: Viewer) -> Sequence[Entry]:
     shown = {"anyone": True, "chatter": viewer.chats_here, "operator": viewer.is_operator}
     shown["admin"] = await viewer.is_admin()
+    shown["member"] = shown["chatter"] or shown["admin"]
     return [entry for entry in request.app.state.menu if shown[entry.shown_to]]
 
 
