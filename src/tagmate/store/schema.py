@@ -355,6 +355,7 @@ local_people = Table(
 )
 
 # What a chat platform would keep of our posts beside their text: buttons, a footer, a file.
+# Also each person's last private note in a thread.
 local_posts = Table(
     "local_posts",
     metadata,

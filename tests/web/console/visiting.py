@@ -50,9 +50,19 @@ class Site:
         """Starts the team too, with these options, unless it is running."""
         if not self.team.app:
             await self.team.start(TAGMATE_PORT=0, **options)
-        self.console = await self._stack.enter_async_context(contextlib.aclosing(Console({})))
-        self._stack.enter_context(self.console.showing(self.team.app))
+        self.console = Console(self.team.env)
+        self._stack.push_async_callback(self.console.aclose)
+        self._showing = self._stack.enter_context(contextlib.ExitStack())
+        self._showing.enter_context(self.console.showing(self.team.app))
         return self
+
+    async def restart(self):
+        """As the server does once Set-up has saved something."""
+        self.console.apply_settings()
+        self._showing.close()
+        await self.team.stop()
+        await self.team.start()
+        self._showing.enter_context(self.console.showing(self.team.app))
 
     async def aclose(self):
         await self._stack.aclose()
@@ -117,7 +127,7 @@ async def first_start(team):
     team.env = {name: value for name, value in team.env.items() if name not in unset}
     team.env["TAGMATE_PORT"] = "0"
     with (team.home / "server.log").open("ab") as log:
-        team.process = await team._child(stdout=log, stderr=log)
+        team.process = await team.child(stdout=log, stderr=log)
     await team.until(lambda: "works once" in team.log or team.process.returncode is not None, 60)
     assert team.process.returncode is None, team.log
     return re.search(r"http://\S+/sign-in/\w+", team.log)[0]

@@ -36,7 +36,6 @@ def start(ctx: typer.Context) -> None:
         from tagmate.cli.server import serve_until_stopped
 
         registry = quiet_registry(settings)
-    if problem := channel_model_problem(registry):
-        common.say(f"No model is ready. {problem} Or choose one in the console.")
-    unfinished = bool(problem) or not (registry.switched_on or registry.platforms)
+    has_platform = registry.switched_on or registry.platforms
+    unfinished = not has_platform or bool(channel_model_problem(registry))
     return common.run(serve_until_stopped(settings, invite=unfinished))

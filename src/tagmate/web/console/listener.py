@@ -21,6 +21,7 @@ log = structlog.get_logger()
 
 DEFAULT_PORT = 8460
 _RESTART_SECONDS = 60
+_FINISH_SECONDS = 3
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -34,6 +35,7 @@ class Console:
         self.problem = ""  # Why the last restart could not use the new settings.
         self._app: asyncio.Future[App] = asyncio.get_running_loop().create_future()
         self._tasks = Tasks()
+        self._requests: set[asyncio.Future[None]] = set()
 
     async def app(self) -> App:
         """During a restart, this waits for the next one."""
@@ -56,6 +58,20 @@ class Console:
             if not self.restart.is_set():
                 address_file(settings).unlink(missing_ok=True)
             app.services.news.deliver(SETUP)
+
+    @contextlib.contextmanager
+    def answering(self) -> Iterator[None]:
+        self._requests.add(request := asyncio.get_running_loop().create_future())
+        try:
+            yield
+        finally:
+            self._requests.remove(request)
+            request.set_result(None)
+
+    async def finish_requests(self) -> None:
+        """Before the app that they use is closed."""
+        if self._requests:
+            await asyncio.wait(self._requests, timeout=_FINISH_SECONDS)
 
     def is_showing(self, app: App) -> bool:
         return self._app.done() and self._app.result() is app

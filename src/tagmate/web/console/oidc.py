@@ -100,7 +100,7 @@ class Provider:
             named = jwt.get_unverified_header(token).get("kid")
             claims = jwt.decode(
                 token,
-                (keys[named] if named else keys.keys[0]).key,
+                keys[named] if named else keys.keys[0],
                 _ALGORITHMS,
                 audience=client,
                 issuer=about["issuer"],

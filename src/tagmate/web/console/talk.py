@@ -1,14 +1,16 @@
 """Local channels as a browser shows them: a list of threads, and one thread as it stands."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 
 from sqlalchemy import func, select
 
 from tagmate.core.chat import File, Place, Role
 from tagmate.core.platform import Post
 from tagmate.platforms.local.platform import Shown
-from tagmate.runtime.board import Board, stored_posts
+from tagmate.runtime.board import Board, note_key, stored_post, stored_posts
 from tagmate.runtime.context import Scope
 from tagmate.runtime.endings import stop_button
 from tagmate.store.database import Row, Tx
@@ -42,6 +44,12 @@ class Item:
     author_id: str = "self"
     author: str = "Tagmate"
     files: Sequence[File] = ()
+
+    @property
+    def is_message(self) -> bool:
+        """Only then can it be deleted by itself. The others go with their request."""
+        is_upload = any(not file.id for file in self.files)
+        return bool(self.at) and self.post.state != "waiting" and not is_upload
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,34 +90,43 @@ def latest_threads(tx: Tx, channel_id: int, before: float) -> tuple[list[Summary
 
 
 async def thread_of(scope: Scope, board: Board, place: Place, reader: str, before: float) -> Thread:
+    is_latest = before == inf
+    fresh = board.fresh(place) if is_latest else []  # First, so that the store is no older.
     rows, posts, going = await scope.db.read(_load, scope.channel_id, place.thread, before)
-    earlier = rows[MESSAGES - 1].at if len(rows) > MESSAGES else None
-    gone = {row.key for row in rows if row.deleted}
-    items = {row.key: _said(row) for row in rows[:MESSAGES] if not row.deleted}
-    for at, shown in posts:
-        if shown.post and shown.post.state == "waiting":
-            items[shown.id] = _posted(shown, shown.post, at)
-        elif shown.post and (said := items.get(shown.id)):
-            items[shown.id] = _posted(shown, replace(shown.post, text=said.post.text), said.at)
-    is_latest = before == float("inf")
-    for shown in board.fresh(place) if is_latest else ():
-        known = items.pop(shown.id, None)
-        if shown.post and shown.id not in gone:
-            stands = known and shown.post.state != "working"
-            items[shown.id] = _posted(shown, shown.post, known.at if known and stands else 0)
+    items = _merged(rows[:MESSAGES], posts, fresh)
     for run in going[:1] if is_latest else ():
         # Until its first words, or while another process has its draft.
         if run.state != "waiting" and not any(key.startswith(run.reply_key) for key in items):
             key = f"{run.reply_key}.0"
             items[key] = Item(key, 0, Post(buttons=(stop_button(run),), state="working"))
-    ordered = sorted(items.values(), key=lambda item: item.at or float("inf"))
-    note = board.note(place, reader)
+    ordered = sorted(items.values(), key=lambda item: item.at or inf)
+    note = await scope.db.read(stored_post, scope.channel_id, note_key(place.thread, reader))
     if note and note.post and note.post.state == "waiting":
         # A question that someone has answered, or that Stop has ended, is no longer asked.
         asked = {button.value for item in ordered for button in item.post.buttons}
         if not any(button.value.partition(":")[0] in asked for button in note.post.buttons):
             note = None
-    return Thread(ordered, note, earlier)
+    return Thread(ordered, note, rows[MESSAGES - 1].at if len(rows) > MESSAGES else None)
+
+
+def _merged(
+    rows: Sequence[Row], posts: Sequence[tuple[float, Shown]], fresh: Sequence[Shown]
+) -> dict[str, Item]:
+    items = {row.key: _said(row) for row in rows if not row.deleted}
+    newest = {shown.id: shown.post for shown in fresh}
+    for at, shown in posts:
+        if not (post := shown.post):
+            continue
+        if shown.file or post.state == "waiting":  # Neither is a message.
+            items[shown.id] = _posted(shown, post, at)
+        elif said := items.get(shown.id):
+            items[shown.id] = _posted(shown, replace(post, text=said.post.text), said.at)
+        elif whole := newest.get(shown.id):  # Its text is about to be stored.
+            items[shown.id] = _posted(shown, whole, time.time())
+    for shown in fresh:
+        if shown.post and shown.post.state == "working":
+            items[shown.id] = _posted(shown, shown.post, 0)
+    return items
 
 
 def _load(

@@ -17,7 +17,7 @@ from tagmate.core.news import chat_in
 from tagmate.governance import audit
 from tagmate.platforms.local import files
 from tagmate.platforms.local.names import local_channel
-from tagmate.runtime.board import stored_posts
+from tagmate.runtime.board import note_key, remove_post, stored_post
 from tagmate.runtime.context import Scope
 from tagmate.runtime.intake import MAX_MESSAGE
 from tagmate.store.channels import is_known, save_channel
@@ -115,7 +115,8 @@ async def say(
     place, kept = Place(scope.channel, thread or key), [await _keep(scope, f) for f in uploads]
     text = _with_mentions(text, await scope.db.read(all_accounts)) if "@" in text else text
     message = Message(place, key, me, text, time.time(), addressed, files=tuple(kept))
-    request.state.app.board.dismiss(place, me.id)
+    if thread:
+        await scope.db.write(remove_post, note_key(thread, me.id))
     await request.state.app.local.receive(message)
     return _back(request, scope, place.thread)
 
@@ -125,7 +126,7 @@ async def click(request: Request, scope: Room, thread: str, button: Text = "") -
     """Intake authorises a click, as it does on any platform. No button only dismisses a note."""
     place, me, app = Place(scope.channel, thread), _me(scope), request.state.app
     action, _, value = button.partition(" ")
-    app.board.dismiss(place, me.id)
+    await scope.db.write(remove_post, note_key(thread, me.id))
     if action:
         await app.local.receive(Click(place, me, action[:100], value[:500], "console"))
     return _back(request, scope, thread)
@@ -208,10 +209,8 @@ def _with_mentions(text: str, accounts: Sequence[Account]) -> str:
 
 
 def _file_of(tx: Tx, channel_id: int, key: str, number: int) -> File | None:
+    if (shown := stored_post(tx, channel_id, key)) and shown.file:
+        return File("", shown.file)
     message = find_message(tx, channel_id, key)
-    if not message or message.deleted:
-        return None
-    posts = stored_posts(tx, channel_id, message.thread, message.at - 3600)
-    shared = [File("", shown.file) for _, shown in posts if shown.id == key and shown.file]
-    found = files_in(message.files) or shared
+    found = files_in(message.files) if message else []
     return found[number] if 0 <= number < len(found) else None

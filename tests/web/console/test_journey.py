@@ -1,0 +1,93 @@
+"""A newcomer, in a real Chromium, from an empty data folder."""
+
+import asyncio
+import re
+import signal
+
+from tests.fakes.model import Reply
+from tests.harness import API_KEY
+from tests.web.console.visiting import chromium, first_start
+
+HOSTILE = '<img src=x onerror="document.title=1"> ![leak](http://127.0.0.1:9/leak.png)'
+
+
+async def test_from_an_empty_folder_to_a_working_teammate(team):
+    link = await first_start(team)
+    async with chromium() as page:
+        fetched = []
+        page.on("request", lambda request: fetched.append(request.url))
+        await page.goto(link)
+        await page.get_by_role("button", name="Continue").press("Enter")
+        await choose_a_model(page, team)
+        await chat_with_an_approval(page, team)
+        await connect_slack(page, team)
+        assert all(url.startswith(link.partition("/sign-in")[0]) for url in fetched)
+
+        await page.context.clear_cookies()
+        status, out, err = await team.cli("console")
+        assert status == 0, err
+        await page.set_viewport_size({"width": 390, "height": 800})
+        await page.goto(out.strip())
+        await button(page, "Continue").click()
+        await page.get_by_role("link", name=re.compile("Post lunch")).click()
+        await page.get_by_text("It is posted.").wait_for()
+        assert await page.evaluate("document.documentElement.scrollWidth") <= 390
+
+        await team.kill(signal.SIGTERM)  # With a page still listening for news.
+    assert team.process.returncode == 0
+    assert "Traceback" not in team.log
+    assert API_KEY not in team.log
+    assert "No Tagmate is serving" in (await team.cli("console"))[2]
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+async def choose_a_model(page, team):
+    team.model.script = [Reply(status=401)]
+    await page.get_by_role("link", name="Own server").click()
+    await page.get_by_label("Address").fill(team.model.url)
+    await page.get_by_label("API key").fill(API_KEY)
+    await page.get_by_role("textbox", name="Model", exact=True).fill("gpt-4o")
+    await button(page, "Test and save").click()
+    await page.get_by_role("alert").wait_for()
+    await button(page, "Test and save").click()  # What was typed is still there.
+    await page.get_by_text("What can I help with?").wait_for()
+
+
+async def chat_with_an_approval(page, team):
+    team.write("local-general", "tools.toml", '[tools]\npost_to_channel = "ask"')
+    going_on = asyncio.Event()
+    post = Reply(calls=[("post_to_channel", {"text": "Lunch at one"})])
+    team.model.script = [
+        Reply(f"{HOSTILE} I read it, and more", hold=going_on),
+        post,
+        "It is posted.",
+    ]
+    box = page.get_by_role("textbox", name="Message")
+    menu = {"name": "menu.csv", "mimeType": "text/csv", "buffer": b"Soup,4711"}
+    await page.get_by_label("Attach files").last.set_input_files(menu)
+    await box.fill("Post lunch soon")
+    await box.press("Enter")
+    await page.get_by_text("I read it").wait_for()
+    assert "Soup,4711" in team.prompt
+    await box.fill("Do it now")
+    going_on.set()
+    await button(page, "Stop").wait_for(state="detached")
+    assert await page.locator(".prose img").count() == 0
+    await box.press("Enter")  # The update left it as it was.
+    await button(page, "Allow once").click()
+    await page.get_by_text("It is posted.").wait_for()
+    await page.get_by_role("link", name=re.compile("Lunch at one")).wait_for()
+    assert [row["decision"] for row in team.audit("approval")] == ["allowed"]
+
+
+async def connect_slack(page, team):
+    await page.get_by_role("link", name="Set-up").click()
+    await page.get_by_role("link", name="Slack").click()
+    await page.get_by_label("App-level token").fill(team.slack.app_token)
+    await page.get_by_label("Bot token").fill(team.slack.bot_token)
+    await button(page, "Connect").click()
+    await page.get_by_text("Connected", exact=True).wait_for()
+    assert (await team.ask("Hello")).text == "Done."
