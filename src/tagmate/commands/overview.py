@@ -50,7 +50,7 @@ async def _settings(ctx: Context) -> str:
 
 
 def _state(tx: Tx, ctx: Context) -> tuple[int, bool, list[tuple[Run, str]]]:
-    used, _ = ledger.spent(tx, Payer(ctx.channel_id), Pot("day"))
+    used, _ = ledger.spent(tx, Payer.at(tx, ctx.channel_id), Pot("day"))
     conversation = find_conversation(tx, ctx.channel_id, ctx.place.thread)
     found = find_runs(tx, runs.c.channel_id == ctx.channel_id, UNFINISHED, runs.c.kind != "command")
     work = [(run, _doing(tx, run)) for run in found]

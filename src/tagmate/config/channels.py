@@ -1,7 +1,7 @@
 """A channel's folder, laid over `channels/default/` and read again whenever it changes."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -31,6 +31,7 @@ from tagmate.config.text import (
     version_of,
     write_text,
 )
+from tagmate.core.chat import Channel
 from tagmate.core.errors import Changed, ConfigError
 
 DEFAULT = "default"
@@ -87,6 +88,10 @@ class ChannelConfig:
         return None
 
 
+def _said(layer: Layer) -> Iterator[str]:
+    return (n for n, v in layer.sections.items() if n != "limits" or v.model_fields_set)
+
+
 def _rules_for(layer: Layer, tool: str) -> list[Rule]:
     """A name beats a pattern."""
     rules = layer.sections.get("tools")
@@ -133,6 +138,20 @@ class ChannelFiles:
         self.watchers: list[Callable[[str], object]] = []
         self.installation = InstallationFiles(settings, self._changed)
 
+    def of(self, channel: Channel) -> ChannelConfig:
+        """A private thread has its parent's, and can add only instructions."""
+        config = self.load(channel.policy_folder)
+        if not channel.parent:
+            return config
+        own = self._cached(f"channels/{channel.folder}")
+        if stray := next(_said(own), None):
+            raise ConfigError(
+                f"channels/{channel.folder} sets [{stray}], but a private thread has its parent's "
+                f"rules and limits. Move it to channels/{channel.policy_folder}."
+            )
+        instructions = f"{config.own.instructions}\n\n{own.instructions}".strip()
+        return replace(config, own=replace(config.own, instructions=instructions))
+
     def load(self, folder: str) -> ChannelConfig:
         """Raises ConfigError, naming the file and line, if either folder can't be read."""
         layers = self.layer(DEFAULT), self.layer(folder)
@@ -160,8 +179,7 @@ class ChannelFiles:
             )
         where = f"bundles/{known[name]}"
         layer = self._cached(where)
-        said = (n for n, v in layer.sections.items() if n != "limits" or v.model_fields_set)
-        if stray := next((n for n in said if n not in _BUNDLED), None):
+        if stray := next((n for n in _said(layer) if n not in _BUNDLED), None):
             raise ConfigError(
                 f"{where} has [{stray}]. A bundle holds only instructions, [tools], "
                 "[[mcp_server]] and [[source]]."

@@ -1,7 +1,7 @@
 """People, channels and messages, and the events that platforms report about them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal
 
@@ -39,10 +39,16 @@ class Channel:
     kind: Literal["public", "private", "dm"] = "private"
     shared: bool = False  # People from outside can read it, so it keeps to what is its own.
     joined: bool = True  # The teammate was invited; always true of a DM with it.
+    parent: str = ""  # The id of the channel that a private thread was opened in.
 
     @property
     def folder(self) -> str:
         return self.id if self.platform == "slack" else f"{self.platform}-{self.id}"
+
+    @property
+    def policy_folder(self) -> str:
+        """Any member can open a private thread, so it is under its parent's rules and limits."""
+        return replace(self, id=self.parent).folder if self.parent else self.folder
 
 
 @dataclass(frozen=True, slots=True)

@@ -49,7 +49,7 @@ async def expire(services: Services, now: float) -> tuple[Count, list[str]]:
         if is_notebook(channel):
             continue
         try:
-            policy = retention_of(services.files.load(channel.folder))
+            policy = retention_of(services.files.of(channel))
         except ConfigError as error:  # Erasing can't be undone, so it is never done on a guess.
             problems.append(str(error))
             continue

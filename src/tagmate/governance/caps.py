@@ -1,7 +1,7 @@
 """The caps in force, the accounts that they watch, and the words for them."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from tagmate.config.amounts import dollars
 from tagmate.config.budget import ALERT, Budget
 from tagmate.core.chat import Channel, Person, Role
 from tagmate.core.errors import LimitReached
+from tagmate.store.channels import paid_by
+from tagmate.store.database import Tx
 from tagmate.store.runs import Run
 
 DOLLAR = 10**9  # Money is counted in whole billionths, so that sums are exact.
@@ -39,15 +41,19 @@ class Payer:
     person: str = ""  # As "platform:id". Empty for the teammate's own work.
     run_id: int | None = None
     root_id: int | None = None
+    paid_by: int | None = None  # A private thread spends from its parent's accounts.
 
     @classmethod
     def of(cls, run: Run) -> "Payer":
         person = _named(run.place.channel, run.requester)
-        return cls(run.channel_id, run.requester.id, person, run.id, run.root_id)
+        return cls(run.channel_id, run.requester.id, person, run.id, run.root_id, run.paid_by)
 
     @classmethod
-    def someone(cls, channel_id: int, channel: Channel, person: Person) -> "Payer":
-        return cls(channel_id, person.id, _named(channel, person))
+    def at(cls, tx: Tx, channel_id: int) -> "Payer":
+        return cls(channel_id, paid_by=paid_by(tx, channel_id))
+
+    def for_person(self, channel: Channel, person: Person) -> "Payer":
+        return replace(self, requester_id=person.id, person=_named(channel, person))
 
     def accounts(self, at: float) -> dict[Pot, str]:
         """Always in the same order, so that two transactions can't deadlock on them."""
@@ -55,7 +61,7 @@ class Payer:
         names = {}
         for pot in _POTS:
             when = day if pot.period == "day" else day[:7]
-            where = "all" if pot.installation else f"channel:{self.channel_id}"
+            where = "all" if pot.installation else f"channel:{self.paid_by or self.channel_id}"
             if pot.period == "request":
                 names[pot] = self.root_id and f"run:{self.root_id}"
             elif pot.personal:

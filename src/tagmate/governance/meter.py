@@ -159,7 +159,8 @@ class Meter:
     ) -> Any:
         """Request embeddings. It stops at the alert levels, so as never to take a reply's room."""
         sizes = sum(len(text.encode()) + 2 for text in texts), sum(map(tokens.likely, texts)), 0
-        ask, _ = self.quote(Payer(channel_id), budget, model, "embedding", *sizes)
+        payer = await self._db.read(Payer.at, channel_id)
+        ask, _ = self.quote(payer, budget, model, "embedding", *sizes)
         hold = await self._hold(replace(ask, modest=True), None)
         used, unsure = _estimate(ask, 0), True
         try:

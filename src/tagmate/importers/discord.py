@@ -67,9 +67,9 @@ def _place(guild: Json, info: Json) -> Place:
         key, name, thread = parent, first(info, "category"), key
     # An export doesn't say who can see a channel.
     direct = kind == "directtextchat"
-    channel = Channel(
-        "discord", "" if home == "0" else home, key, name, "dm" if direct else "private"
-    )
+    parent = number(info.get("categoryId")) if kind == "guildprivatethread" else ""
+    where = "discord", "" if home == "0" else home, key
+    channel = Channel(*where, name, "dm" if direct else "private", parent=parent)
     return Place(channel, thread)
 
 

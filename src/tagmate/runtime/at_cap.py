@@ -95,7 +95,7 @@ def waits(tx: Tx, *where: ColumnElement[bool]) -> list[Wait]:
 
 def balance_of(tx: Tx, services: Services, wait: Wait) -> Balance | None:
     """Where the cap that it waits at stands now. None if that cap is gone."""
-    caps = services.meter.caps(services.files.load(wait.run.place.channel.folder).budget)
+    caps = services.meter.caps(services.files.of(wait.run.place.channel).budget)
     found = ledger.balances(tx, Payer.of(wait.run), [c for c in caps if c.name == wait.cap])
     return next(iter(found), None)
 

@@ -54,7 +54,7 @@ class Scope:
     @property
     def config(self) -> ChannelConfig:
         if self._config is None:
-            self._config = self.services.files.load(self.channel.folder)
+            self._config = self.services.files.of(self.channel)
         return self._config
 
     @property
@@ -89,7 +89,7 @@ class Scope:
         """Authorise, write and audit a change to the channel's `tools.toml`."""
         self.require(Role.ADMIN, doing)
         edit = self.services.files.edit_policy
-        await asyncio.to_thread(edit, self.channel.folder, change, self.take_seen())
+        await asyncio.to_thread(edit, self.channel.policy_folder, change, self.take_seen())
         self.reload()
         await self.db.write(
             audit.record, "settings", self.person.id, self.channel_id, None, change=doing, **what

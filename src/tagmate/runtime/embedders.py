@@ -71,7 +71,7 @@ class ChannelEmbedders:
         self.progress: Progress | None = None
 
     async def of(self, channel_id: int) -> Embedder | None:
-        config = self._files.load((await self._db.read(load_channel, channel_id)).folder)
+        config = self._files.of(await self._db.read(load_channel, channel_id))
         if (choice := chosen(self._settings, config.llm)) == OFF:
             return None
         if is_remote(choice):

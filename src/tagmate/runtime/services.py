@@ -49,7 +49,7 @@ class Services:
         if refusal := refused_because(self.settings, channel, person):
             return refusal
         try:
-            return unlisted_because(self.files.load(channel.folder).access, channel, person)
+            return unlisted_because(self.files.of(channel).access, channel, person)
         except ConfigError:  # Every run here is refused, naming the file and line.
             return None
 

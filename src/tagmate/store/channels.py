@@ -9,10 +9,11 @@ from tagmate.core.errors import TagmateError
 from tagmate.store.database import Row, Tx, upsert
 from tagmate.store.schema import channels, conversations
 
+_PARENT = "parent", "paid_by"
 _NEW = upsert(channels)
 _SAVE = _NEW.on_conflict_do_update(
     index_elements=["platform", "workspace", "key"],
-    set_={name: _NEW.excluded[name] for name in ("name", "kind", "shared", "joined")}
+    set_={name: _NEW.excluded[name] for name in ("name", "kind", "shared", "joined", *_PARENT)}
     | {
         "heard_since": case(
             (channels.c.joined, channels.c.heard_since), else_=_NEW.excluded.heard_since
@@ -54,7 +55,8 @@ _CHANGE = update(conversations).where(conversations.c.id == bindparam("conversat
 
 def to_channel(row: Row) -> Channel:
     shared = row.shared if row.apart is None else row.apart
-    return Channel(row.platform, row.workspace, row.key, row.name, row.kind, shared, row.joined)
+    where = row.platform, row.workspace, row.key
+    return Channel(*where, row.name, row.kind, shared, row.joined, row.parent)
 
 
 def set_apart(tx: Tx, channel_id: int, apart: bool | None) -> None:
@@ -72,7 +74,24 @@ def save_channel(tx: Tx, channel: Channel) -> int:
         tx.run(_ADOPT, {"on": channel.platform, "home": channel.workspace, "called": channel.id})
     values = {n: getattr(channel, n) for n in ("platform", "workspace", "name", "kind")}
     values |= {"key": channel.id, "shared": channel.shared, "joined": channel.joined}
+    values |= {"parent": channel.parent, "paid_by": _parent_id(tx, channel)}
     return int(tx.one(_SAVE, values | {"heard_since": time.time()}).id)
+
+
+def _parent_id(tx: Tx, channel: Channel) -> int | None:
+    """Nobody may have spoken there yet."""
+    if not channel.parent:
+        return None
+    same = channels.c.platform == channel.platform, channels.c.key == channel.parent
+    if known := tx.one(select(channels.c.id).where(*same)):
+        return int(known.id)
+    parent = Channel(channel.platform, channel.workspace, channel.parent, joined=False)
+    return save_channel(tx, parent)
+
+
+def paid_by(tx: Tx, channel_id: int) -> int | None:
+    row = tx.one(_BY_ID, {"id": channel_id})
+    return row.paid_by if row else None
 
 
 def is_known(tx: Tx, channel: Channel) -> bool:

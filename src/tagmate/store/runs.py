@@ -45,6 +45,7 @@ class Run:
     epoch: int
     floor: float
     apart: bool | None
+    paid_by: int | None = None  # Another channel, whose caps it counts against.
 
     @classmethod
     def imagined(cls, channel_id: int, place: Place, asker: Person) -> "Run":
@@ -84,7 +85,7 @@ _RUNS = (
         runs,
         *(conversations.c[name] for name in ("thread", "lane", "epoch", "floor")),
         *(channels.c[name] for name in ("platform", "workspace", "name", "shared", "joined")),
-        channels.c.apart,
+        *(channels.c[name] for name in ("apart", "parent", "paid_by")),
         channels.c.key.label("channel_key"),
         channels.c.kind.label("channel_kind"),
     )
@@ -170,7 +171,7 @@ def move_run(tx: Tx, run_id: int, state: State, **values: object) -> bool:
 
 def _run(row: Row) -> Run:
     r = dict(zip(row._fields, row, strict=True))
-    channel = Channel(*(r[name] for name in _CHANNEL))
+    channel = Channel(*(r[name] for name in (*_CHANNEL, "parent")))
     requester = Person(
         r["requester_id"], r["requester_name"], Role(r["requester_role"]), r["timezone"]
     )

@@ -38,7 +38,7 @@ def list_sources(ctx: typer.Context, channel: Where = None) -> None:
             channels, _ = await _channels(services, channel)
             for channel_id, found in channels.items():
                 indexed = await services.db.read(counts, channel_id)
-                for name, source in given(services.files.load(found.folder), found).items():
+                for name, source in given(services.files.of(found), found).items():
                     state = f"{indexed[name]:,} files" if name in indexed else "not indexed yet"
                     state = "indexed by MFS" if source.mfs else state
                     lines.append(f"{found.folder}\t{name}\t{source.kind}\t{state}")

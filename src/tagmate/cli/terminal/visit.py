@@ -162,7 +162,7 @@ class Visit:
     async def _review(self, key: str, asked: Sequence[Run]) -> None:
         """Nobody else can see this thread, so a call that needs someone else would wait in vain."""
         channel, person = self._place.channel, self._person
-        rules = self._app.services.files.load(channel.folder).approvals
+        rules = self._app.services.files.of(channel).approvals
         if not asked or may_decide(rules, asked[-1], person):
             await self._click("review", key)
             return

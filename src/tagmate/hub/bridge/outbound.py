@@ -70,7 +70,7 @@ def relay(tx: Tx, services: Services, timer: Timer) -> None:
 def shut_because(services: Services, chat: Channel) -> str | None:
     """Why nothing may cross to or from this chat channel now, if that is so."""
     try:
-        off = services.files.load(chat.folder).access.outsiders == "off"
+        off = services.files.of(chat).access.outsiders == "off"
     except ConfigError as error:
         return str(error)
     if off and chat.shared:

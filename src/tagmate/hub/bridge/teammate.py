@@ -58,7 +58,7 @@ def on_mention(tx: Tx, services: Services, timer: Timer) -> None:
 def _refusal(tx: Tx, services: Services, room: Room, agent: Person) -> str | None:
     try:
         turns = load_rules(services.settings.data_dir).teammate_turns
-        access = services.files.load(room.channel.folder).access
+        access = services.files.of(room.channel).access
     except ConfigError as error:
         return f"I can't answer until this is fixed. {services.clean(str(error))}"
     if not turns:

@@ -125,7 +125,7 @@ def _folders(path: Path) -> tuple[Path, Path]:
 
 
 def _check_ambient(services: Services, channel: Channel, report: Report) -> None:
-    own = services.files.load(channel.folder).own.sections.get("ambient")
+    own = services.files.of(channel).own.sections.get("ambient")
     if own and own.mode == "on":
         report.note(
             f"Ambient mode is on in {channel.folder}, with a heartbeat and quiet hours. They go "
@@ -228,7 +228,7 @@ def _add_policy(
 ) -> None:
     name, text = f"{channel.folder}/tools.toml", tomlkit.dumps(tables)
     if tables and not placing.add_file(services, name, text.encode(), report):
-        config = services.files.load(channel.folder)
+        config = services.files.of(channel)
         if lapsed := [tool for tool in tables.get("tools", ()) if config.rule(tool) != "deny"]:
             raise ConfigError(
                 f"channels/{name} does not deny {', '.join(lapsed)}, as open-tag did."

@@ -111,7 +111,9 @@ class Server:
         view = May.VIEW_CHANNELS.value
         hidden = room.type == PRIVATE_THREAD or any(deny & view for *_, deny in room.overwrites)
         public = not hidden and self.granted("", (), room) & view
-        return Channel("discord", self.id, room.id, room.name, "public" if public else "private")
+        parent = room.parent if room.type == PRIVATE_THREAD else ""  # Else it is a category.
+        where = "discord", self.id, room.id
+        return Channel(*where, room.name, "public" if public else "private", parent=parent)
 
     def visible(self) -> dict[str, Channel]:
         """The channels that the bot can see, without any threads."""

@@ -54,7 +54,7 @@ TAKEN = select(watched).where(_w.channel_id == bindparam("channel"), _w.run_id =
 def current_policy(tx: Tx, services: Services, channel_id: int) -> Policy | None:
     """None where it is off, or may not speak at all. Raises ConfigError."""
     channel = load_channel(tx, channel_id)
-    policy = policy_of(services.files.load(channel.folder), channel)
+    policy = policy_of(services.files.of(channel), channel)
     return None if policy.mode == "off" or closed_because(services.settings, channel) else policy
 
 

@@ -166,7 +166,7 @@ def _watch_again(tx: Tx, services: Services, channel_id: int, message_id: int) -
         return
     channel = load_channel(tx, channel_id)
     try:
-        policy = policy_of(services.files.load(channel.folder), channel)
+        policy = policy_of(services.files.of(channel), channel)
     except ConfigError:
         return
     for item in items:

@@ -63,7 +63,7 @@ def on_bot_message(
 ) -> None:
     place, bot = message.place, message.author
     try:
-        alerts = services.files.load(place.channel.folder).table("alerts", Alerts())
+        alerts = services.files.of(place.channel).table("alerts", Alerts())
     except ConfigError as error:
         log.warning("a bot's message was only stored", cause=str(error))
         return

@@ -108,4 +108,4 @@ def list_webhooks(scope: Scope) -> list[Webhook]:
             f"channels/{DEFAULT}/tools.toml has a webhook, which is not inherited: its secret "
             "would open every channel. Move it to one channel's folder."
         )
-    return list(scope.config.own.sections.get(TABLE, ()))
+    return [] if scope.channel.parent else list(scope.config.own.sections.get(TABLE, ()))

@@ -79,7 +79,7 @@ class Library:
 
     async def sync(self, channel_id: int, channel: Channel) -> dict[str, Report]:
         """Bring all of a channel's sources up to date now."""
-        sources = given(self._services.files.load(channel.folder), channel)
+        sources = given(self._services.files.of(channel), channel)
         stored = await self._services.db.read(indexing.counts, channel_id)
         wanted = dict.fromkeys(stored) | sources
         return {name: await self._sync(channel_id, name, wanted[name]) for name in wanted}
@@ -89,7 +89,7 @@ class Library:
         db = self._services.db
         channel = await db.read(load_channel, channel_id)
         try:
-            sources = given(self._services.files.load(channel.folder), channel)
+            sources = given(self._services.files.of(channel), channel)
         except ConfigError:
             return [hit for hit in hits if hit.kind != KIND]
         if places := {indexing.locate(hit.key) for hit in hits if hit.kind == KIND}:
@@ -119,8 +119,8 @@ class Library:
         active = indexed | {channel_id for channel_id, _ in list(self._synced)}
         for channel_id, channel in channels.items():
             with contextlib.suppress(ConfigError):  # Its runs say so, and its hits are dropped.
-                config = self._services.files.load(channel.folder)
-                if channel_id in active or defined(config.own):
+                config = self._services.files.of(channel)
+                if channel_id in active or (defined(config.own) and not channel.parent):
                     wanted[channel_id] = given(config, channel)
         return wanted
 
