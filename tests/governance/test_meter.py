@@ -16,6 +16,7 @@ def limit_of(body):
     return body.get("max_completion_tokens") or body["max_tokens"]
 
 
+@pytest.mark.both_stores
 async def test_each_request_is_recorded_with_its_requester_and_price(team):
     await team.start()
     team.model.script = [Reply("Hi.", usage=(1000, 100))]
@@ -87,6 +88,7 @@ async def test_near_a_money_cap_the_output_limit_shrinks(team):
     assert 256 <= near < 5000 < far
 
 
+@pytest.mark.both_stores
 async def test_a_persons_limit_follows_them_and_nobody_else(team):
     await team.start()
     team.model.script = [Reply("Big.", usage=(29_000, 10))]
@@ -107,6 +109,7 @@ async def test_one_warning_at_the_alert_level(team):
     assert "4,000 of its 100,000 tokens a day" in warning
 
 
+@pytest.mark.both_engines
 async def test_greedy_runs_side_by_side_never_pass_the_cap(team):
     dice, cap = random.Random(1), 77_000
     team.write(GENERAL, "BUDGET.md", f"max_tokens_per_day = {cap}")

@@ -23,6 +23,7 @@ async def test_a_mention_gets_eyes_and_one_post_with_a_footer(team):
     assert not team.slack.called("chat.update")
 
 
+@pytest.mark.both_stores
 async def test_redelivered_events_are_not_answered_again(team):
     await team.start()
     await team.ask("hi")
@@ -63,6 +64,7 @@ async def test_it_reads_a_thread_that_began_before_it_could_hear(team):
     assert len(team.slack.replies(GENERAL)) == 1
 
 
+@pytest.mark.both_stores
 async def test_edits_and_deletions_change_what_it_sees(team):
     await team.start()
     edited = await team.say("The code is 1111.", BOB)
@@ -78,6 +80,7 @@ async def test_edits_and_deletions_change_what_it_sees(team):
     assert "1111" not in team.prompt and "swordfish" not in team.prompt
 
 
+@pytest.mark.both_stores
 async def test_a_deleted_message_leaves_the_tool_results_that_quoted_it(team):
     await team.start(CONTEXT_WINDOW_MESSAGES=0)
     secret = await team.say("The vault phrase is swordfish.", BOB)
@@ -183,6 +186,7 @@ async def test_channels_take_turns_when_every_place_is_taken(team):
     assert order == ["ANS-0", "ANS-1", "ANS-5", "ANS-2", "ANS-3", "ANS-4"]
 
 
+@pytest.mark.both_engines
 async def test_a_reply_during_a_run_steers_it(team):
     await team.start()
     hold = asyncio.Event()
@@ -198,6 +202,7 @@ async def test_a_reply_during_a_run_steers_it(team):
     assert [reply.text for reply in team.slack.replies(GENERAL)] == ["Voilà."]
 
 
+@pytest.mark.both_engines
 async def test_mentions_that_come_too_late_to_steer_get_their_own_answers_in_order(team):
     await team.start()
     hold = asyncio.Event()

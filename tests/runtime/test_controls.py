@@ -69,6 +69,7 @@ async def test_stop_at_top_level_ends_only_ones_own_requests(team):
     await team.until(lambda: not team.model.active)
 
 
+@pytest.mark.both_engines
 async def test_stop_interrupts_a_tool(team):
     running, cancelled = asyncio.Event(), asyncio.Event()
 
@@ -92,6 +93,7 @@ async def test_stop_interrupts_a_tool(team):
     assert "outcome is unknown" in team.results[0] and "not made" in team.results[1]
 
 
+@pytest.mark.both_engines
 async def test_a_failure_says_why_without_the_key_and_retry_works_once(team):
     await team.start()
     error = {"error": {"message": f"Incorrect API key provided: {API_KEY}"}}

@@ -52,6 +52,7 @@ async def choose(team, label, user=ALICE):
     await team.idle()
 
 
+@pytest.mark.both_engines
 async def test_the_call_is_shown_privately_and_made_once_however_often_it_is_clicked(bank, paid):
     bank.model.script = [pay(memo="rent\u202e"), "Paid."]
     notice = await bank.ask("pay the rent")
@@ -146,6 +147,7 @@ async def test_deny_and_stop(bank, paid):
     assert len(bank.model.requests) == 1 and not paid
 
 
+@pytest.mark.both_engines
 async def test_unanswered_means_denied(bank, paid):
     bank.write(GENERAL, "tools.toml", "[approvals]\nexpire_hours = 0.0001")
     bank.model.script = [pay(), "I couldn't."]
