@@ -145,7 +145,7 @@ async def running(
         for start in registry.on_start:
             await registry.attempt(start, services, seconds=_HOOK_SECONDS)
         if member:
-            await stack.enter_async_context(member.joined(services))
+            await stack.enter_async_context(member.joined(services, app.board))
             app.vital.extend(member.vital)
         if leads or not serving:
             await services.db.write(recovery.recover, services)

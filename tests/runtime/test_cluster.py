@@ -1,6 +1,7 @@
 """Gateways and workers in processes of their own, on real PostgreSQL and Temporal."""
 
 import asyncio
+import contextlib
 import signal
 from pathlib import Path
 
@@ -8,10 +9,15 @@ import pytest
 from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer
 
+from tagmate.app import running
+from tagmate.config.settings import load_settings
+from tagmate.core.news import RUNS
 from tagmate.runtime.cluster.workflow import Conversation
 from tests.cluster import Cluster
 from tests.fakes.model import Reply
 from tests.fakes.slack import ALICE, GENERAL
+from tests.web.console.test_chat import press, say, seen
+from tests.web.console.visiting import Site
 
 pytestmark = pytest.mark.timeout(240)
 
@@ -76,6 +82,28 @@ async def test_a_waiting_run_outlasts_every_process_and_temporal_sees_none_of_it
     history = await client.get_workflow_handle(name).fetch_history()
     assert any(event.HasField("timer_started_event_attributes") for event in history.events)
     assert not any(b"swordfish" in event.SerializeToString() for event in history.events)
+
+
+async def test_the_console_shows_a_workers_draft_live_and_stops_it(team, cluster):
+    async with contextlib.AsyncExitStack() as stack:
+        settings = load_settings(environ=team.env | {"TAGMATE_PORT": "0"})
+        team.app, *_ = await asyncio.gather(
+            stack.enter_async_context(running(settings, serving=True, role="web")),
+            cluster.start("gateway"),
+            cluster.start("worker"),
+        )
+        site = await stack.enter_async_context(contextlib.aclosing(Site(team)))
+        operator = await (await site.start()).as_operator()
+        await operator.page("/chat")
+        team.model.script = [Reply("Once upon a time there was", hold=asyncio.Event())]
+        thread = await say(operator, "Tell a story")
+        await seen(operator, thread, "Once upon")
+        with team.app.services.news.subscribe([RUNS]) as news:
+            await team.slack.mention(GENERAL, ALICE, "meanwhile")
+            await asyncio.wait_for(news.next(), 30)
+        await press(operator, thread, "Stop")
+        assert "Once upon" not in await seen(operator, thread, "Stopped by")
+        await team.until(lambda: not team.model.active)
 
 
 async def test_a_workflow_that_an_earlier_release_left_waiting_still_replays():

@@ -31,17 +31,21 @@ class Subscription:
 
 
 class News:
-    """Within one process. To span several, send on in `publish` and `deliver` what arrives."""
-
     def __init__(self) -> None:
         self._subscribers: dict[str, set[Subscription]] = {}
+        self.outgoing: Subscription | None = None  # In a cluster, for the other processes.
 
     def publish(self, topic: str) -> None:
         self.deliver(topic)
+        if self.outgoing:
+            self.outgoing.tell(topic)
 
     def deliver(self, topic: str) -> None:
         for subscription in self._subscribers.get(topic, ()):
             subscription.tell(topic)
+
+    def is_heard(self, topic: str) -> bool:
+        return topic in self._subscribers
 
     @contextlib.contextmanager
     def subscribe(self, topics: Iterable[str]) -> Iterator[Subscription]:

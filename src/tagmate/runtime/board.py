@@ -1,10 +1,11 @@
 """What a chat platform keeps by itself and local channels need from us: people, and posts.
 
-The text of a post that stands is in `messages`, like any other. Drafts are in this process only.
+The text of a post that stands is in `messages`, like any other. Drafts are in memory only.
 """
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import orjson
@@ -34,6 +35,8 @@ class Board:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._fresh: dict[str, tuple[tuple[str, str], Shown]] = {}
+        # In a cluster, hands `show`'s arguments to the processes that serve the console.
+        self.pass_on: Callable[[tuple[str, str, Shown]], None] | None = None
 
     async def person(self, person_id: str) -> Person:
         if account := await self._services.db.read(find_account, person_id):
@@ -45,12 +48,17 @@ class Board:
         folder, thread = place.channel.folder, place.thread or shown.id
         if shown.private:
             await self._services.db.write(_save_note, place, shown)
-        else:
-            if not (shown.post and shown.post.state == "working"):
-                await self._services.db.write(_save, replace(place, thread=thread), shown)
-                loop = asyncio.get_running_loop()
-                loop.call_later(_HANDOVER_SECONDS, self._let_go, folder, shown)
-            self._fresh[shown.id] = (folder, thread), shown
+            return self._services.news.publish(chat_in(folder))
+        if not _is_draft(shown):
+            await self._services.db.write(_save, replace(place, thread=thread), shown)
+        if self.pass_on:
+            self.pass_on((folder, thread, shown))
+        return self.show(folder, thread, shown)
+
+    def show(self, folder: str, thread: str, shown: Shown) -> None:
+        if not _is_draft(shown):
+            asyncio.get_running_loop().call_later(_HANDOVER_SECONDS, self._let_go, folder, shown)
+        self._fresh[shown.id] = (folder, thread), shown
         self._services.news.publish(chat_in(folder))
 
     def fresh(self, place: Place) -> list[Shown]:
@@ -62,6 +70,10 @@ class Board:
         if self._fresh.get(shown.id, (None, None))[1] is shown:
             del self._fresh[shown.id]
             self._services.news.publish(chat_in(folder))
+
+
+def _is_draft(shown: Shown) -> bool:
+    return shown.post is not None and shown.post.state == "working"
 
 
 def stored_posts(tx: Tx, channel_id: int, thread: str, since: float) -> list[tuple[float, Shown]]:

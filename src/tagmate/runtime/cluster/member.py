@@ -6,13 +6,17 @@ from collections.abc import AsyncIterator, Coroutine
 from functools import partial
 from typing import Any
 
+from pydantic import TypeAdapter
 from temporalio.client import Client
 
 from tagmate.config.settings import Settings
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.news import News, Subscription
 from tagmate.core.tasks import Tasks
 from tagmate.delivery import relay
+from tagmate.platforms.local.platform import Shown
+from tagmate.runtime.board import Board
 from tagmate.runtime.cluster.engine import Temporal, connect
 from tagmate.runtime.cluster.volume import Volume
 from tagmate.runtime.cluster.worker import Advancer
@@ -20,6 +24,8 @@ from tagmate.runtime.services import Services
 from tagmate.store.bus import Bus
 from tagmate.store.database import Database
 
+_SHOWN = TypeAdapter(tuple[str, str, Shown])
+_NEWS_EVERY = 0.25
 _ONE_VOLUME = "Mount one volume as DATA_DIR for every Tagmate process."
 
 
@@ -39,12 +45,21 @@ class Member:
         return member
 
     @contextlib.asynccontextmanager
-    async def joined(self, services: Services) -> AsyncIterator[None]:
+    async def joined(self, services: Services, board: Board) -> AsyncIterator[None]:
         advancer = Advancer(services, self.bus) if self._role == "worker" else None
         if services.leads:
             relay.receive(self.bus, services.outbox)
+            board.pass_on = partial(self.bus.send, "shown")
+        if self._role == "web":
+            self.bus.handlers["shown"] = lambda tx, body: tx.then(
+                board.show, *_SHOWN.validate_python(body)
+            )
+        if self._role in ("web", "gateway"):  # Without a role, the gateway serves the console.
+            self.bus.handlers["news"] = lambda tx, topics: tx.then(_deliver, services.news, topics)
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self.listening())
+            services.news.outgoing = Subscription()
+            self._start(self._pass_on(services.news.outgoing))
             if services.leads:
                 self._start(self.engine.sweep(services.db))
             elif (volume := await self.check_volume()).status == "fail":
@@ -63,6 +78,11 @@ class Member:
         finally:
             await self._tasks.drain(0)
 
+    async def _pass_on(self, news: Subscription) -> None:
+        while True:
+            self.bus.send("news", list(await news.next()))
+            await asyncio.sleep(_NEWS_EVERY)
+
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self.vital.append(self._tasks.start(work, "cluster"))
 
@@ -74,6 +94,11 @@ class Member:
         if not answers:
             return Check(name, "warn", "Not checked, since no server is running.")
         return Check(name, "ok", f"Seen by: {', '.join(sorted(who for who, _ in answers))}.")
+
+
+def _deliver(news: News, topics: list[str]) -> None:
+    for topic in topics:
+        news.deliver(topic)
 
 
 async def examine(settings: Settings) -> list[Check]:
