@@ -69,8 +69,8 @@ def through_tagmate(crew: Crew) -> Turn:
     async def turn() -> float:
         before, began = answers(), time.perf_counter()
         threads.append(await crew.slack.mention(GENERAL, ALICE, "go", next(iter(threads), None)))
-        calls = len(crew.slack.calls)
-        while len(crew.slack.calls) == calls or answers() == before:  # noqa: ASYNC110
+        calls = 0
+        while calls == (calls := len(crew.slack.calls)) or answers() == before:  # noqa: ASYNC110
             await asyncio.sleep(0.002)
         took = time.perf_counter() - began
         await crew.idle()

@@ -169,10 +169,10 @@ class Child:
         with self._open:
             if not (process := self._process):
                 return
+            self._open.callback(process._transport.close)  # type: ignore[attr-defined]
             deadline = time.monotonic() + 3
             while self._lives(process) and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.002)
-            process._transport.close()  # type: ignore[attr-defined]
 
     def _lives(self, process: asyncio.subprocess.Process) -> bool:
         """A sandbox's first process is the last to go."""

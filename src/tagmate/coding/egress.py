@@ -23,7 +23,8 @@ _MOST_CONNECTIONS = 128
 _SECONDS = 30
 _NOT_GRANTED = "The operator has not granted this host, and anything could be sent to it."
 
-Reader, Writer = asyncio.StreamReader, asyncio.StreamWriter
+Reader = asyncio.StreamReader
+Writer = asyncio.StreamWriter
 
 
 def is_granted(hosts: Sequence[str], url: URL) -> bool:

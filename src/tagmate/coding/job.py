@@ -74,7 +74,7 @@ class RunJob:
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._serving = AsyncExitStack()
         self._actions: dict[str, tuple[asyncio.Future[Output], asyncio.Task[Any]]] = {}
-        self._listening = asyncio.Lock()
+        self._listening, self._answered = asyncio.Lock(), False
         self._told = turn.ctx.transcript.entries[-1].id
         self.read = telling.contents(turn.ctx.transcript)
         self.brief = Brief(
@@ -102,6 +102,7 @@ class RunJob:
             if self._failure.done():
                 self._failure.result()
             answer, served = work.result(), self._proxy.served if self._proxy else {}
+            self._answered = True
             return replace(answer, model=served.get(answer.model, answer.model))
         except ModelError as error:
             # The proxy knows the provider's reason, and the setting that would mend it.
@@ -277,7 +278,10 @@ class RunJob:
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks, timeout=1)
-        await self._child.end()
+        gone = self._ctx.services.tasks.start(self._child.end(), "agent's end")
+        # A killed sandbox does nothing more, so an answer need not wait for its memory to be freed.
+        if not (self._answered and self._setting.site.confined):
+            await asyncio.wait([gone])
 
 
 async def _answered(work: Coroutine[Any, Any, web.StreamResponse]) -> web.StreamResponse:

@@ -29,6 +29,7 @@ from tagmate.runtime.transcript import response_body
 from tagmate.runtime.turn import RunTurn
 from tagmate.store import journal
 from tagmate.store.database import Tx
+from tagmate.store.runs import move_run
 from tagmate.tools.workspace.received import AREAS, ATTACHMENTS
 from tagmate.tools.workspace.space import MOUNT, Workspace
 
@@ -79,7 +80,8 @@ class Runner:
                 try:
                     return await _keep(setting, job, state, await job.run(agent))
                 except Outdated:
-                    pass
+                    await ctx.db.write(_begin, turn)
+                    turn.show()
                 except ConversationGone:
                     if not resumed:
                         raise
@@ -139,6 +141,7 @@ class Runner:
 def _begin(tx: Tx, turn: RunTurn) -> None:
     ctx = turn.ctx
     endings.withdraw_approvals(tx, ctx.services, ctx.run)  # No process waits for one any more.
+    move_run(tx, ctx.run.id, "running", wake_at=None)
     keeping.tidy_later(tx, ctx.services, ctx.channel_id, ctx.run.conversation_id)
 
 

@@ -75,9 +75,7 @@ class _Talk:
                 await self._client.query(_message(self._job.brief.said))
                 async for message in self._client.receive_response():
                     await self._take(message)
-            answer = self._answer()
-            await self._process.finish()
-            return answer
+            return self._answer()
         finally:
             if self._charges:
                 await self._charges.settle_all()

@@ -68,6 +68,9 @@ def _environment(brief: Brief) -> dict[str, str]:
         "CLAUDE_CODE_MAX_RETRIES": str(brief.attempts - 1),
         "ENABLE_TOOL_SEARCH": "false",
         "MCP_TOOL_TIMEOUT": str(DAY * 1000),
+        "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": str(DAY * 1000),
+        "MCP_PROTOCOL_NEGOTIATION": "legacy",  # It would first try a version that we don't speak.
+        "CLAUDE_CODE_EAGER_FLUSH": "1",  # It saves before it answers, and so can be killed then.
         "BASH_DEFAULT_TIMEOUT_MS": str(longest),
         "BASH_MAX_TIMEOUT_MS": str(longest),
     }
@@ -111,13 +114,6 @@ class Process(Transport):
     async def end_input(self) -> None:
         assert self._process and self._process.stdin
         self._process.stdin.close()
-
-    async def finish(self) -> None:
-        """It has saved the conversation only once it has ended by itself."""
-        assert self._process
-        await self.end_input()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._process.wait(), 5)
 
     async def close(self) -> None:
         """The job kills whatever is left."""
