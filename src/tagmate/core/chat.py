@@ -83,6 +83,7 @@ class Message:
     files: tuple[File, ...] = ()
     reply_to: str = ""  # The id of the message that its author picked to answer.
     more_files: bool = False  # An edit names only some of its files, so the stored ones stay.
+    by_reply: bool = False  # It is `addressed` only in that it answers a message that we sent.
 
 
 @dataclass(frozen=True, slots=True)

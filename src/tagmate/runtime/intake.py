@@ -122,6 +122,8 @@ class Intake:
             # Whoever has opted out can still ask. Their request is kept only in passing.
             due = time.time() + tombstones.PASSING_SECONDS
             set_timer(tx, Timer(tombstones.PASSING, channel_id, message.id, due), replace=False)
+        if message.by_reply and replies.answers_relayed(tx, channel_id, message):
+            message = replace(message, addressed=False)
         if message.reply_to and channel.platform in self._threadless:
             message = replies.chained(message, replies.answered(tx, channel_id, message))
         message_id = messages.add_message(tx, channel_id, message) or self._again(

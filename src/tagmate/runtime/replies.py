@@ -6,7 +6,7 @@ from typing import NamedTuple
 import orjson
 from sqlalchemy import select
 
-from tagmate.core.chat import Message, Role
+from tagmate.core.chat import RELAYED, Message, Role
 from tagmate.store.database import Tx
 from tagmate.store.messages import find_message
 from tagmate.store.runs import UNFINISHED, find_runs
@@ -32,6 +32,12 @@ def answered(tx: Tx, channel_id: int, message: Message) -> Answered | None:
             if message.reply_to in orjson.loads(row.sent):
                 return Answered(run.place.thread, ours=True)
     return None
+
+
+def answers_relayed(tx: Tx, channel_id: int, message: Message) -> bool:
+    """Whether it replies to what we only passed on for someone else."""
+    stored = find_message(tx, channel_id, message.reply_to)
+    return bool(stored and stored.author_id == RELAYED)
 
 
 def chained(message: Message, to: Answered | None) -> Message:

@@ -93,6 +93,9 @@ class Translator:
             edited_at=reading.edited_at(raw),
             files=files,
             reply_to=first(reference, "message_id"),
+            # A reply pings whom it answers, with no mention in its text.
+            by_reply=author_of(answered) == me
+            and not (server is None or me in first(raw, "content") or raw.get("mention_roles")),
         )
 
     async def _author(self, channel: Channel, raw: Json, look_up: bool) -> Person:

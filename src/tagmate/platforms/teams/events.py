@@ -193,6 +193,7 @@ class Translator:
             edited_at=stamped if activity["type"] == "messageUpdate" else 0,
             files=files,
             reply_to=first(quote, "messageId"),
+            by_reply=answered and not tagged and chat.type != "personal",
         )
         return [message]
 
