@@ -24,8 +24,7 @@ class Office:
     def __init__(self, team, place):
         self.team, self.place, self.slack = team, place, team.slack
 
-    async def start(self, **more):
-        await self.team.start(**more)
+    async def staffed(self):
         self.builder = await self.place.agent("api", "builder")
         self.reviewer = await self.place.agent("api", "reviewer")
         return self
@@ -81,7 +80,8 @@ class Office:
 
 @pytest.fixture
 async def office(team, place):
-    return await Office(team, place).start()
+    await team.start(TAGMATE_PORT=0)
+    return await Office(team, place).staffed()
 
 
 @pytest.fixture

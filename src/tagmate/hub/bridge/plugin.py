@@ -4,10 +4,11 @@ from functools import partial
 
 from sqlalchemy import select
 
-from tagmate.core.chat import Channel, Message
+from tagmate.core.chat import Message
 from tagmate.delivery.parcels import Address
 from tagmate.hub import sources
 from tagmate.hub.bridge import erasing, inbound, outbound, rows, teammate
+from tagmate.hub.rooms import is_hub
 from tagmate.runtime.context import Context
 from tagmate.runtime.erasing import Erasure, delete_messages
 from tagmate.runtime.plugins import Kind, Registry
@@ -34,7 +35,7 @@ def register(registry: Registry) -> None:
 
     @registry.on_stored
     def stored(tx: Tx, services: Services, channel_id: int, message: Message, number: int) -> None:
-        if _is_hub(message.place.channel):
+        if is_hub(message.place.channel):
             rows.offer(tx, channel_id, number)
             return
         if bridged.stale:
@@ -55,7 +56,7 @@ def register(registry: Registry) -> None:
 
 def _sent(services: Services, tx: Tx, address: Address, message: Message, number: int) -> None:
     chat_id, place = address.channel_id, message.place
-    if _is_hub(place.channel):
+    if is_hub(place.channel):
         rows.offer(tx, address.channel_id, number)
     elif original := outbound.message_of(address.key):
         rows.relay_at(tx, chat_id)
@@ -68,7 +69,3 @@ def _sent(services: Services, tx: Tx, address: Address, message: Message, number
             inbound.pair(tx, number, original, inbound=False)
             if place.thread == message.id and (bridge := rows.bridge_to(tx, chat_id)):
                 inbound.hear_early(tx, services, bridge, place)
-
-
-def _is_hub(channel: Channel) -> bool:
-    return channel.platform == "local" and channel.workspace.startswith("hub.")

@@ -13,6 +13,7 @@ function fit() {
 }
 
 function setFiles(files) {
+  if (!picker) return; // The hub's channels take no files.
   const chosen = new DataTransfer();
   for (const file of files) chosen.items.add(file);
   picker.files = chosen.files;
@@ -26,15 +27,15 @@ function setFiles(files) {
   }));
 }
 
-const addFiles = (files) => setFiles([...(picker.kept ?? []), ...files]);
+const addFiles = (files) => setFiles([...(picker?.kept ?? []), ...files]);
 
-picker.addEventListener("change", () => addFiles(picker.files));
+picker?.addEventListener("change", () => addFiles(picker.files));
 box.addEventListener("input", fit);
 box.addEventListener("paste", ({ clipboardData }) => addFiles(clipboardData.files));
 box.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing || !hasKeyboard) return;
   event.preventDefault();
-  if (box.value.trim() || picker.files.length) composer.requestSubmit(composer.querySelector(".primary"));
+  if (box.value.trim() || picker?.files.length) composer.requestSubmit(composer.querySelector(".primary"));
 });
 
 for (const name of ["dragover", "dragleave", "drop"]) {

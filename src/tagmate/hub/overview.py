@@ -1,0 +1,80 @@
+"""The whole hub, for the operator: what there is, and how much is said where."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import BigInteger, cast, func, literal_column, select
+
+from tagmate.hub import tables
+from tagmate.hub.posts import POSTS, Posted
+from tagmate.hub.rooms import Room
+from tagmate.store.database import Tx
+from tagmate.store.schema import audit, messages
+
+_m, _r = messages.c, tables.rooms.c
+_SAID = (_m.channel_id == _r.channel_id) & ~_m.deleted
+_LAST = select(_m.at).where(_SAID).order_by(_m.at.desc()).limit(1).scalar_subquery()
+
+
+class Listed(NamedTuple):
+    room: Room
+    last_at: float | None
+
+
+def listed_rooms(tx: Tx, project: str | None = None) -> list[Listed]:
+    """All of them, or one project's. A DM between two projects is in both."""
+    query = select(tables.rooms, _LAST).order_by(_r.archived, _r.name)
+    if project is not None:
+        query = query.where((_r.project == project) | (_r.peer == project))
+    return [Listed(Room(*row[:-1]), row[-1]) for row in tx.all(query)]
+
+
+def traffic(tx: Tx, rooms: Sequence[Room], start: int, size: int) -> list[tuple[int, int, int]]:
+    """As (room's id, period, messages). Periods last `size` seconds, and the first is 0."""
+    period = ((cast(_m.at, BigInteger) - start) // size).label("period")
+    here = _m.channel_id.in_([room.channel_id for room in rooms]), _m.at >= start, ~_m.deleted
+    counted = select(_m.channel_id, period, func.count()).where(*here)
+    found = tx.all(counted.group_by(_m.channel_id, literal_column("period")))
+    return [(channel_id, int(period), count) for channel_id, period, count in found]
+
+
+def note_counts(tx: Tx) -> dict[int, int]:
+    counted = select(_r.channel_id, func.count()).where(_r.kind == "notes", _SAID)
+    return dict(map(tuple, tx.all(counted.group_by(_r.channel_id))))
+
+
+def members_of(tx: Tx, room: Room) -> list[str]:
+    joined = select(tables.agents.c.handle).join(tables.members).where(~tables.agents.c.retired)
+    here = joined.where(tables.members.c.channel_id == room.channel_id)
+    return sorted(handle for (handle,) in tx.all(here))
+
+
+def latest_posts(
+    tx: Tx,
+    room: Room,
+    limit: int,
+    *,
+    kept_since: float,
+    before: int | None = None,
+    thread: str = "",
+    words: str = "",
+) -> list[Posted]:
+    """Newest first. Each of the words must be in a post's text or tags."""
+    query = POSTS.where(_m.channel_id == room.channel_id)
+    if room.kind != "notes":
+        query = query.where(_m.at >= kept_since)
+    if before:
+        at = select(_m.at).where(_m.id == before).correlate(None).scalar_subquery()
+        query = query.where(_m.at <= at, (_m.at < at) | (_m.id < before))
+    if thread:
+        query = query.where(_m.thread == thread)
+    for word in words.split()[:10]:
+        tagged = tables.details.c.tags.icontains(f",{word.removeprefix('#')},", autoescape=True)
+        query = query.where(_m.text.icontains(word, autoescape=True) | tagged)
+    return list(map(Posted._make, tx.all(query.order_by(_m.at.desc(), _m.id.desc()).limit(limit))))
+
+
+def stamp(tx: Tx) -> tuple[object, ...]:
+    """It differs once a message, an agent or a room has been added, or a change was audited."""
+    newest = (_m.id, tables.agents.c.id, _r.channel_id, audit.c.id)
+    return tuple(tx.one(select(*(select(func.max(c)).scalar_subquery() for c in newest))))
