@@ -64,3 +64,11 @@ async def test_signed_in_it_is_charged_as_usage_arrives(crew, engine):
     usage = crew.rows("SELECT * FROM usage ORDER BY id")
     assert len(usage) == len(crew.model.requests) == 3 and all(row["cost"] for row in usage)
     assert [(row["input"], row["estimated"]) for row in usage[1:]] == [(500, 1), (90_000, 0)]
+
+
+async def test_it_is_stopped_past_its_memory_and_its_death_is_reported(crew, engine):
+    await crew.start(TAGMATE_AGENT_MEMORY_MB=500)
+    greedy = engine.shell("python -c \"import time; a = b'x' * 600_000_000; time.sleep(60)\"")
+    crew.model.script = [greedy, engine.shell("kill -9 $CLAUDE_PID")]
+    assert "more than 500 MB of memory" in (await crew.ask("grow")).text
+    assert "ended before it had answered" in (await crew.ask("crash")).text

@@ -128,7 +128,7 @@ class Child:
                 limit=_LINE,
                 stdin=pipe,
                 stdout=pipe,
-                stderr=pipe,  # type: ignore[arg-type]
+                stderr=pipe,
             )
         if site.confined:
             await _readable(line)

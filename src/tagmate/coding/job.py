@@ -98,7 +98,8 @@ class RunJob:
         try:
             await self._check_room()
             work = self._spawn(agent.run(self))
-            await asyncio.wait([work, self._failure], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [work, self._failure]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if self._failure.done():
                 self._failure.result()
             answer, served = work.result(), self._proxy.served if self._proxy else {}
@@ -153,7 +154,8 @@ class RunJob:
 
     async def begin(self, action: Action) -> str | None:
         loop = asyncio.get_running_loop()
-        allowed, output = loop.create_future(), loop.create_future()
+        allowed = loop.create_future()
+        output: asyncio.Future[Output] = loop.create_future()
 
         async def work() -> Output:
             with ExitStack() as marking:

@@ -28,7 +28,13 @@ from tagmate.runtime import asking
 from tagmate.runtime.context import Context
 from tagmate.runtime.turn import RunTurn
 
-_PASSED_ON = ("accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta")
+_PASSED_ON: tuple[str, ...] = (
+    "accept",
+    "user-agent",
+    "anthropic-version",
+    "anthropic-beta",
+    "openai-beta",
+)
 # Codex tells OpenAI how its request is laid out, and which conversation's cache it is for.
 _PASSED_ON += ("x-openai-internal-codex-responses-lite", "x-codex-beta-features", "session-id")
 _MOST_READ = 64 << 20

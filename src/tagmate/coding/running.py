@@ -111,7 +111,8 @@ class Runner:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(asyncio.to_thread, kept.tidy)
             using = stack.enter_context(ExitStack())
-            await asyncio.to_thread(lambda: (space.prepare(), using.enter_context(kept.in_use())))
+            await asyncio.to_thread(space.prepare)
+            await asyncio.to_thread(using.enter_context, kept.in_use())
             for furnish in self._furnishers:
                 await stack.enter_async_context(furnish(ctx, site))
             toolbox = Toolbox(turn, site, space)
