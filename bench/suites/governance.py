@@ -80,7 +80,7 @@ def fill(tx: Tx, rows: int) -> None:
         ):
             tx.run(insert(table), values)
     tx.run(insert(schema.spend), [{"account": a, "used": 1, "held": 0} for a in sorted(accounts)])
-    _add_up(tx)
+    add_up(tx)
 
 
 def _run(run: int, at: float, channel: int, person: str) -> dict[str, object]:
@@ -100,7 +100,7 @@ def _run(run: int, at: float, channel: int, person: str) -> dict[str, object]:
     }
 
 
-def _add_up(tx: Tx) -> None:
+def add_up(tx: Tx) -> None:
     """The daily sums, as the meter would have kept them."""
     c = schema.usage.c
     keys = func.date(c.at, "unixepoch"), c.channel_id, c.requester_id, c.model, c.purpose

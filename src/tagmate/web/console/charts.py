@@ -61,10 +61,10 @@ def stacked(
         width = min(slot * 0.7, 7)
         x = n * slot + (slot - width) / 2
         columns.append(Column(round(x, 3), round(width, 3), title, label, pieces))
-    lines = [(HEIGHT - n * HEIGHT / 4, figure(n * step)) for n in range(5)]
+    lines = [(HEIGHT - n * HEIGHT / 4, figure(n * step).removesuffix(".00")) for n in range(5)]
     return Chart(columns, lines, None if shown_cap is None else HEIGHT - shown_cap * scale)
 
 
 def _round_step(least: float) -> float:
     power = 10.0 ** math.floor(math.log10(least or 1))
-    return next(m * power for m in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10) if m * power >= least)
+    return next(m * power for m in (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10) if m * power >= least)

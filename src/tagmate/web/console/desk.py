@@ -30,7 +30,10 @@ Number = Annotated[int, Path(ge=1, le=LARGEST)]
 
 
 def _split(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+    """An empty field inherits, so a form has a word for the empty list."""
+    if not isinstance(value, str):
+        return value
+    return [] if value.strip().lower() in ("nobody", "none") else value.replace(",", " ").split()
 
 
 Names = Annotated[list[str], BeforeValidator(_split), Field(max_length=500)]

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from fastapi import Request
 
 from tagmate.config.amounts import dollars, spelt
+from tagmate.governance.filters import iso
 from tagmate.governance.run_log import one_line
 
 _UNSEEN = re.compile(
@@ -29,6 +30,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -41,7 +46,8 @@ def exact(text: str) -> str:
 def gist(detail: Mapping[str, Any] | None, between: str = ", ") -> str:
     if detail is None:
         return "(erased)"
-    text = between.join(f"{k}: {value}" for k, value in detail.items() if value not in (None, ""))
+    shown = {k: iso(v) if isinstance(v, float) and 1e9 < v < 1e10 else v for k, v in detail.items()}
+    text = between.join(f"{k}: {value}" for k, value in shown.items() if value not in (None, ""))
     return text[:10_000] if "\n" in between else one_line(text, 160)
 
 
@@ -53,8 +59,7 @@ def link(request: Request, path: str = "", **changes: object) -> str:
 
 
 def filters() -> dict[str, Callable[..., Any]]:
-    named = exact, gist, compact, duration, counted, link, dollars, spelt, one_line
+    named = words, exact, gist, compact, duration, counted, link, dollars, spelt, one_line
     return {function.__name__: function for function in named} | {
-        "stamp": lambda iso: datetime.fromisoformat(iso).timestamp(),
-        "words": lambda name: name.replace("_", " ").capitalize(),
+        "stamp": lambda moment: datetime.fromisoformat(moment).timestamp(),
     }

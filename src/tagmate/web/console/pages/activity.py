@@ -73,7 +73,7 @@ async def list_runs(
         reach.within,
         failed=show == "failed",
         unfinished=show == "unfinished",
-        without=upkeep if show == "requests" else (),
+        without=[*upkeep, "doctor"] if show == "requests" else (),
         limit=limit + 1,
         before=before,
     )

@@ -25,7 +25,7 @@ from tagmate.web.console.desk import Body, Desk, Number, note_token
 from tagmate.web.console.gates import MemberScope, SignedIn
 from tagmate.web.console.sessions import digest
 from tagmate.web.console.tabs import CHANNEL
-from tagmate.web.console.viewer import NotFound
+from tagmate.web.console.viewer import NotFound, is_chat
 
 router = Desk("Asking")
 
@@ -54,7 +54,7 @@ class Answer:
 async def ask(request: Request, viewer: SignedIn, scope: MemberScope, body: Question) -> Answer:
     """Post in a local channel, in your name, and wait for the answer."""
     services, channel, person = scope.services, scope.channel, scope.person
-    if channel.platform != "local":
+    if not is_chat(channel):
         raise TagmateError("Ask in a local channel. A webhook can start work in a chat's channel.")
     if refusal := services.refusal(channel, person):
         raise NotAllowed(refusal)
@@ -80,9 +80,7 @@ async def get_answer(
 ) -> Answer:
     """How one of your own requests stands."""
     own = runs.c.channel_id == scope.channel_id, runs.c.requester_id == scope.person.id
-    if scope.channel.platform != "local" or not await scope.db.read(
-        find_runs, runs.c.id == number, *own
-    ):
+    if not is_chat(scope.channel) or not await scope.db.read(find_runs, runs.c.id == number, *own):
         raise NotFound("You asked for no such run in this channel.")
     return await _await_answer(scope, number, wait)
 

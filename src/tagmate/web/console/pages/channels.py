@@ -15,9 +15,11 @@ from tagmate.core.errors import ConfigError
 from tagmate.governance import usage
 from tagmate.governance.filters import Filter
 from tagmate.runtime.context import Scope
+from tagmate.web import trial
 from tagmate.web.console.desk import Desk, Done, Edit
 from tagmate.web.console.gates import AdminScope, MemberScope, Operator, OperatorScope, SignedIn
 from tagmate.web.console.tabs import CHANNEL, TABS, role_of, tab
+from tagmate.web.console.viewer import is_chat
 from tagmate.web.console.views import Entry, page
 
 router = Desk("Channels")
@@ -50,6 +52,8 @@ async def list_channels(viewer: SignedIn) -> list[Listed]:
     found = []
     for scope in scopes.values():
         c = scope.channel
+        if c.platform == "local" and (not is_chat(c) or c.id == trial.CHANNEL):
+            continue
         about = c.folder, c.name, c.platform, c.kind, c.joined
         found.append(Listed(*about, *_state(scope), *spent.get(c.folder, (0, 0))))
     return sorted(found, key=lambda c: (not c.problem, -c.tokens_today, c.kind == "dm", c.name))

@@ -16,7 +16,7 @@ from tagmate.governance.filters import Filter
 from tagmate.store.database import Tx
 from tagmate.web.console import charts
 from tagmate.web.console.desk import Desk
-from tagmate.web.console.formats import compact
+from tagmate.web.console.formats import compact, words
 from tagmate.web.console.pages.budget import Use
 from tagmate.web.console.reach import Reach, Reaching
 from tagmate.web.console.views import Entry, page
@@ -28,7 +28,7 @@ By = Literal["channel", "person", "model", "kind"]
 Groups = Annotated[list[Literal[By, "day", "month"]], Query(max_length=6)]
 Record = dict[str, Any]
 
-_CHARTED, _LISTED, _NEAREST = 5, 25, 5
+_CHARTED, _LISTED, _NEAREST = 5, 25, 6
 
 
 @router.reading("/usage")
@@ -63,7 +63,9 @@ async def spend_page(
     groups.sort(key=lambda record: -record[unit])
     channels = reach.channels
     for record in groups[:_LISTED]:
-        record["label"] = record.get(f"{by}_name") or record[by]
+        record["label"] = (
+            words(record[by]) if by == "kind" else record.get(f"{by}_name") or record[by]
+        )
         if by == "channel" and (channel := channels.get(record[by])):
             record["label"] = request.app.state.templates.filters["channel"](channel)
     nearest = await db.read(_nearest, reach)
