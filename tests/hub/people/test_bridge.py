@@ -232,7 +232,7 @@ async def test_without_a_bridge_replies_cost_no_query_and_no_tool(team, monkeypa
     await team.ask("Hello again")
     assert any("INSERT INTO messages" in statement for statement in seen)
     assert not [s for s in seen if re.search("hub_(bridges|outgoing|twins|digests)", s)]
-    assert "message_agents" not in team.offered + [team.prompt]
+    assert "message_agents" not in [*team.offered, team.prompt]
 
 
 def note(seen):

@@ -63,7 +63,7 @@ def old(place):
 
 @pytest.mark.both_stores
 async def test_version_4(old):
-    api, web, shop = old.ids.values()
+    api, _, shop = old.ids.values()
     dev, dm, notes = f"proj_{api[:8]}:dev", f"dm:builder:{api}:helper", f"notes:builder:{api}"
     old.configure(CONFIG)
     old.table(

@@ -87,7 +87,7 @@ def link(ctx: typer.Context, first: Named, second: Named, one_way: OneWay = Fals
     from tagmate.platforms.local.names import shell_user
 
     def work(tx: "Tx", rules: "Rules") -> str:
-        a, b = (_project(tx, rules, name) for name in (first, second))
+        a, b = (named_project(tx, rules, name) for name in (first, second))
         projects.link(tx, shell_user(), a, b, both_ways=not one_way)
         return f"{a.name} {'->' if one_way else '<->'} {b.name}"
 
@@ -100,7 +100,7 @@ def unlink(ctx: typer.Context, first: Named, second: Named, one_way: OneWay = Fa
     from tagmate.platforms.local.names import shell_user
 
     def work(tx: "Tx", rules: "Rules") -> str:
-        a, b = (_project(tx, None, name) for name in (first, second))
+        a, b = (named_project(tx, None, name) for name in (first, second))
         gone = projects.unlink(tx, shell_user(), a, b, both_ways=not one_way)
         return f"Unlinked {a.name} from {b.name}." if gone else "There was no such link."
 
@@ -153,12 +153,16 @@ def new_token(
         if remote and not names.slug(project):
             raise TagmateError("Name the remote project: tagmate agents token new NAME --remote.")
         path = f"remote:{names.slug(project)}"
-        home = projects.save_project(tx, path, project) if remote else _project(tx, rules, project)
+        home = (
+            projects.save_project(tx, path, project)
+            if remote
+            else named_project(tx, rules, project)
+        )
         registering.provision(tx, home, rules)
         return home.name, *tokens.issue(tx, shell_user(), home, agent)
 
     name, number, token = _in_hub(ctx, work)
-    settings = _settings(ctx, quiet=True)
+    settings = hub_settings_for(ctx, quiet=True)
     host = settings.tagmate_public_host
     url = (
         f"http://{f'[{host}]' if ':' in host else host}:{settings.tagmate_public_port}{tokens.PATH}"
@@ -191,7 +195,7 @@ def revoke_token(
     print(f"Revoked token {number}.")
 
 
-def _settings(ctx: typer.Context, *, quiet: bool = False) -> "Settings":
+def hub_settings_for(ctx: typer.Context, *, quiet: bool = False) -> "Settings":
     from tagmate.hub.session import hub_settings
 
     settings = hub_settings(ctx.find_root().obj)
@@ -207,13 +211,13 @@ def _in_hub(ctx: typer.Context, work: Callable[["Tx", "Rules"], T]) -> T:
     from tagmate.hub.session import open_hub
 
     async def main() -> T:
-        async with open_hub(_settings(ctx)) as hub:
+        async with open_hub(hub_settings_for(ctx)) as hub:
             return await hub.db.write(work, hub.rules)
 
     return common.run(main())
 
 
-def _project(tx: "Tx", rules: "Rules | None", written: str) -> "Project":
+def named_project(tx: "Tx", rules: "Rules | None", written: str) -> "Project":
     """A known name comes before a folder. With `rules`, a new folder is registered."""
     from tagmate.hub import folders, projects, registering
 
@@ -234,7 +238,7 @@ def _set_up(
     from tagmate.hub import folders, projects, rules
     from tagmate.hub.install import Setup, apply, claude, codex
 
-    settings, root = _settings(ctx), Path(folders.project_root(str(folder)))
+    settings, root = hub_settings_for(ctx), Path(folders.project_root(str(folder)))
     if root == Path.home().resolve() and not everywhere:
         raise TagmateError("This is your home folder. Run it in a project, or add --global.")
     named = settings.env_file.is_file() and settings.env_file != settings.data_dir / ".env"

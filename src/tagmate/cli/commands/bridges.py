@@ -144,7 +144,7 @@ def _hours(written: str) -> float:
 
 
 def _home(tx: "Tx", written: str) -> "Project | None":
-    return None if written.strip().lower() == "global" else agents._project(tx, None, written)
+    return None if written.strip().lower() == "global" else agents.named_project(tx, None, written)
 
 
 def _with_services(ctx: typer.Context, work: Callable[["Services"], Awaitable[T]]) -> T:
@@ -153,7 +153,7 @@ def _with_services(ctx: typer.Context, work: Callable[["Services"], Awaitable[T]
         import tagmate.app  # noqa: F401
         from tagmate.config.settings import load_settings
 
-    hub = agents._settings(ctx)
+    hub = agents.hub_settings_for(ctx)
     where = {"DATA_DIR": str(hub.data_dir), "DATABASE_URL": hub.database_url or ""}
     where["TEMPORAL_ADDRESS"] = hub.temporal_address or ""
     settings = load_settings(ctx.find_root().obj, {**os.environ, **where})
