@@ -14,8 +14,7 @@ from sqlalchemy import insert
 
 from bench.report import Row, Target
 from tagmate.hub import agents, rooms, sending
-from tagmate.hub.projects import Project
-from tagmate.hub.registering import Folders, register
+from tagmate.hub.projects import Project, find_project
 from tagmate.hub.session import hub_settings, open_hub
 from tagmate.store.database import Tx
 from tagmate.store.schema import messages
@@ -99,9 +98,7 @@ def fill(tx: Tx, project: Project) -> None:
 
 async def prepare_store(place: Place) -> None:
     async with open_hub(hub_settings(environ=place.env)) as hub:
-        folders = Folders(str(place.root("api")))
-        folders.everywhere = place.home / ".claude" / "agents"
-        project, _ = await hub.db.write(register, folders, hub.rules)
+        project = await hub.db.read(find_project, "api")
         await hub.db.write(fill, project)
 
 
@@ -187,5 +184,7 @@ def run(options: argparse.Namespace) -> list[Row]:
         subprocess.run(
             install, cwd=place.root("api"), env=place.env, check=True, capture_output=True
         )
+        with Client(place):  # It registers the project.
+            pass
         asyncio.run(prepare_store(place))
         return measure(place)

@@ -62,8 +62,10 @@ async def test_subscriptions_are_kept_in_the_file_and_nothing_else_changes(place
 
 
 async def test_defaults_can_be_declined_and_the_main_agent_needs_no_file(place):
+    await (await place.agent("api", "assistant")).say("reviews", "Before it was a default")
     place.rules('project_channels = { Dev = "", reviews = "Pull requests" }')
-    picky = await place.agent("api", "picky", "channels:\n  exclude: ['#announcements', dev]")
+    declined = "channels:\n  exclude: ['#announcements', dev, 'project:general']"
+    picky = await place.agent("api", "picky", declined)
     alone = await place.agent("api", "alone", "channels:\n  never_default: yes\n  project: [dev]")
     assert await subscriptions(picky) == {"#reviews", "global:general"}
     assert await subscriptions(alone) == {"#dev"}
@@ -78,7 +80,7 @@ async def test_defaults_can_be_declined_and_the_main_agent_needs_no_file(place):
     [
         *("visibility: privte", "visibility:", "visiblity: private", "dm-policy: [closed]"),
         *("visibility: private\nvisibility: public", "dm_whitelist: {a: b}", "channels: [a b]"),
-        "channels:\n  globl: [x]",
+        *("channels:\n  globl: [x]", "color: red\n  visibility: private"),
     ],
 )
 async def test_a_mistake_shuts_the_agent_and_names_the_line(place, matter):

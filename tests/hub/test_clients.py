@@ -7,6 +7,7 @@ import re
 import socket
 import sys
 import time
+import zipfile
 
 import httpx2
 import pytest
@@ -16,10 +17,12 @@ from mcp.client.stdio import StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from tagmate.core.chat import Deletion, Message, Place
+from tagmate.core.errors import TagmateError
 from tagmate.erasure import retention as chat_retention
 from tagmate.hub import retention, rooms
 from tagmate.hub.session import Hub
 from tagmate.platforms.local.names import shell_user
+from tests.governance.commandline import tagmate
 from tests.hub.place import COMMAND, request, write_agent
 from tests.proactive.events.listening import listening
 
@@ -285,3 +288,17 @@ async def test_the_teammate_erasure_and_retention_reach_hub_channels(team, serve
     team.write("default", "tools.toml", "[retention]\ndays = 1\n")
     await chat_retention.expire(services, later)
     assert team.rows("SELECT text FROM messages WHERE NOT deleted") == [{"text": "Lasting"}]
+
+
+async def test_the_operators_commands_reach_the_hub_and_restore_waits_for_it(place, tmp_path):
+    alice = await place.agent("api", "alice")
+    await alice.say("dev", "The build is red")
+    folder = f"local-hub.{(await alice.session.project()).id}.dev"
+    for channel in ("api:dev", folder):
+        assert "is red" in (await tagmate(place, "search", "build", "-c", channel)).stdout
+    await tagmate(place, "backup", backup := str(tmp_path / "backup.zip"))
+    assert not [name for name in zipfile.ZipFile(backup).namelist() if "hub-" in name]
+    with pytest.raises(TagmateError, match="agent hub"):
+        await tagmate(place, "restore", backup, "--overwrite")
+    await tagmate(place, "forget", "--channel", "api:dev", "--yes")
+    assert "red" not in await alice.get_messages()

@@ -131,6 +131,10 @@ async def test_hooks_name_the_caller_and_mention_mail_once(place):
         }
         assert await alice.write_note(agent_id="kit:Explore", content="It has no file")
         assert (await fire("PreToolUse", None, **call))["updatedInput"]["agent_id"] == "assistant"
+        [door] = (place.data_dir / "hub-doors").iterdir()
+        stale = door.read_text()
+    door.write_text(stale)  # As a server that was killed leaves it.
+    assert await fire("PostToolUse") == {} and not door.exists()
     write_agent(place.root("new"), "carol", "dm_policy: sometimes")
     told = (await fire("SessionStart", None, str(place.root("new"))))["additionalContext"]
     assert "you are assistant, in project new" in told and "carol.md, line 4" in told

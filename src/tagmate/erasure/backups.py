@@ -111,11 +111,12 @@ def _alone(data_dir: Path) -> Iterator[None]:
         try:
             for path in locks:
                 stack.enter_context(FileLock(path, blocking=False))
-            for path in data_dir.glob("locks/*"):
+            for path in (*data_dir.glob("locks/*"), *data_dir.glob("hub-locks/*")):
                 with FileLock(path, blocking=False):
                     pass
         except Timeout:
-            raise TagmateError(f"Tagmate is running on {data_dir}. Stop it first.") from None
+            fix = "Stop it first, and any coding session that uses the agent hub."
+            raise TagmateError(f"Tagmate is running on {data_dir}. {fix}") from None
         yield
 
 

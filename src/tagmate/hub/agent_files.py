@@ -24,6 +24,9 @@ _CHOICES = {
     "dm_policy": ("open", "restricted", "closed"),
 }
 _LISTS = {"global": "everywhere", "project": "project", "exclude": "exclude"}
+_MISPLACED = re.compile(
+    r"^[ \t]+(visibility|dm_policy):[ \t]*\w+\s*$", re.IGNORECASE | re.MULTILINE
+)
 _PREFIX = f"mcp__{SERVER}"
 
 
@@ -72,6 +75,9 @@ def profile_in(matter: FrontMatter, path: Path) -> Profile:
     for key in set(matter.keys()).difference(private):
         if guess := difflib.get_close_matches(key, private, 1, 0.8):
             raise ConfigError(f"{path}, line {matter.line_of(key)}: {key} should be {guess[0]}.")
+        if inner := _MISPLACED.search(matter.raw(key)):
+            where = f"{path}, line {matter.line_of(key)}"
+            raise ConfigError(f"{where}: {inner[1]} is inside {key}. Remove its indent.")
     return Profile(
         " ".join(_text(matter, "description").split())[:1000],
         read("visibility", lambda value: _choice(matter, "visibility", value)),

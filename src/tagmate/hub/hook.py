@@ -5,9 +5,9 @@ in an agent's way: if the hub can't be reached, it says nothing.
 """
 
 # ruff: noqa: PTH108, PTH118, PTH123, PTH208
+import _socket  # `socket` would add a fifth to the time that all this takes.
 import json
 import os
-import socket
 import sys
 
 from tagmate.hub.folders import MAIN_AGENT, SERVER, doors, project_root
@@ -50,15 +50,17 @@ def _knock(path: str, root: str, asked: str) -> list[str]:
         door = json.load(file)
     if door["root"] != root:
         return []
-    with socket.socket() as line:
+    line = _socket.socket()
+    try:
         line.settimeout(_SECONDS)
-        try:
-            line.connect(("127.0.0.1", door["port"]))
-        except ConnectionRefusedError:  # Its server was killed.
-            os.unlink(path)
-            raise
+        line.connect((b"127.0.0.1", door["port"]))  # As text, it would load the IDNA codec.
         line.sendall(f"{door['knock']} {asked}\n".encode())
-        reply, _, told = line.makefile("rb").read(65536).decode().partition(" ")
+        reply, _, told = b"".join(iter(lambda: line.recv(4096), b"")).decode().partition(" ")
+    except ConnectionRefusedError:  # Its server was killed.
+        os.unlink(path)
+        raise
+    finally:
+        line.close()
     return [told] if reply == door["reply"] else []
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import update
 
+from tagmate.core.chat import Person, Role
 from tagmate.core.errors import ConfigError
 from tagmate.hub import agent_files, agents, members, rooms, tables
 from tagmate.hub.agent_files import AgentFile
@@ -17,11 +18,12 @@ from tagmate.hub.front_matter import read_exactly, replace_file
 from tagmate.hub.names import GLOBAL, slug
 from tagmate.hub.projects import Project, save_project
 from tagmate.hub.rooms import Room
-from tagmate.hub.rules import Rules
+from tagmate.hub.rules import FILE, Rules
 from tagmate.hub.sending import open_notes
 from tagmate.store.database import Tx
 
 MAX_AGENTS = 1000  # In a project, with those that hooks introduce.
+_OPERATOR = Person(FILE, FILE, Role.OPERATOR)
 
 
 class Folders:
@@ -72,17 +74,18 @@ def provision(tx: Tx, project: Project, rules: Rules) -> None:
     """The main agent, the default channels, those that agents wish for, and notes."""
     _ensure(tx, project, MAIN_AGENT, Profile("The main session"))
     present = agents.agents_of(tx, project.id, GLOBAL)
-    known = {(room.project, room.name) for room in rooms.channels_for(tx, project)}
+    known = {(room.project, room.name): room for room in rooms.channels_for(tx, project)}
     for home, defaults in ((project, rules.project_channels), (None, rules.global_channels)):
         wishes = [agent.profile.channels for agent in present] * rules.auto_create_channels
         wished = [name for w in wishes for name in (w.project if home else w.everywhere)]
         for name in dict.fromkeys((*defaults, *wished)):
-            new = ":" not in name and (home.id if home else GLOBAL, name) not in known
-            if new and not rooms.is_full(tx, home):
+            room, default = known.get((home.id if home else GLOBAL, name)), name in defaults
+            if room and default and not room.is_default:
+                values = {"is_default": True, "archived": False}
+                members.admit(tx, rooms.change_room(tx, _OPERATOR, room, "default", **values))
+            elif not (room or ":" in name or rooms.is_full(tx, home)):
                 about = defaults.get(name, "")
-                room = rooms.open_room(
-                    tx, "channel", home, name, about, is_default=name in defaults
-                )
+                room = rooms.open_room(tx, "channel", home, name, about, is_default=default)
                 members.admit(tx, room)
     members.follow_wishes(tx, project, present)
     for agent in present:

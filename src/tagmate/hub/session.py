@@ -3,13 +3,16 @@
 import asyncio
 import contextlib
 import os
+import secrets
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+
+from filelock import FileLock
 
 from tagmate.config.settings import Settings, load_settings, prepare_data_dir
 from tagmate.core.errors import TagmateError
@@ -101,12 +104,28 @@ class Hub:
 async def open_hub(settings: Settings) -> AsyncIterator[Hub]:
     """The hub alone, beside a server or without one."""
     prepare_data_dir(settings)
-    migrate(settings.store)
-    hub = Hub(settings, Database(settings.store), Redactor({**os.environ, **settings.env}))
+    with _present(settings.data_dir / "hub-locks"):
+        migrate(settings.store)
+        hub = Hub(settings, Database(settings.store), Redactor({**os.environ, **settings.env}))
+        try:
+            yield hub
+        finally:
+            await hub.close()
+
+
+@contextlib.contextmanager
+def _present(folder: Path) -> Iterator[None]:
+    """A lock that keeps `tagmate restore` from replacing the database under this process."""
+    folder.mkdir(exist_ok=True)
+    for other in folder.iterdir():  # Clients often kill their servers.
+        with contextlib.suppress(OSError), FileLock(other, blocking=False):
+            other.unlink()
+    path = folder / secrets.token_hex(8)
     try:
-        yield hub
+        with FileLock(path):
+            yield
     finally:
-        await hub.close()
+        path.unlink(missing_ok=True)
 
 
 class Session:

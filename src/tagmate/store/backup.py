@@ -30,7 +30,7 @@ _SECRETS = (".env", "connectors", "sign-ins")
 _PASSING = (
     *(COPIES, STAGING, MANIFEST, "locks", "models", "cache", "sources", "connectors/work"),
     *("server.json", "server.lock", "memory.changed", "tagmate.migrating", "channels/.lock"),
-    *(f"{DATABASE}-wal", f"{DATABASE}-shm"),
+    *(f"{DATABASE}-wal", f"{DATABASE}-shm", "hub-doors", "hub-locks"),
 )
 _MAX_MANIFEST, _MAX_IN_STEP, _CHUNK = 256 << 20, 4 << 20, 1 << 20
 
