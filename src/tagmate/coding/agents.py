@@ -5,7 +5,7 @@ import importlib.util
 from dataclasses import dataclass
 from typing import Literal
 
-from tagmate.core.coding import Agent
+from tagmate.core.coding import Account, Agent
 from tagmate.core.errors import ConfigError
 
 
@@ -17,11 +17,15 @@ class Product:
     backend: str  # As "module:class".
     wire: Literal["messages", "responses"]
 
+    @property
+    def installed(self) -> bool:
+        return importlib.util.find_spec(self.package) is not None
+
     def require(self) -> None:
-        if not importlib.util.find_spec(self.package):
+        if not self.installed:
             raise ConfigError(
                 f"{self.title} is not installed. The operator can add it with "
-                f"`pip install 'tagmate[{self.extra}]'`."
+                f"`tagmate coding install {self.extra}`."
             )
 
     def load(self) -> Agent:
@@ -30,6 +34,12 @@ class Product:
         module, _, name = self.backend.partition(":")
         agent: Agent = getattr(importlib.import_module(module), name)()
         return agent
+
+    def account(self) -> Account:
+        """Blocks."""
+        self.require()
+        account: Account = importlib.import_module(f"{self.backend.partition(':')[0]}.account")
+        return account
 
 
 PRODUCTS = {

@@ -22,7 +22,7 @@ _FAST_PRICES = {"anthropic": 6.0, "openai": 2.5}
 _CREDENTIALS = {"claude-code": ".credentials.json", "codex": "auth.json"}
 _ACCOUNT_HOSTS = {
     "claude-code": ("api.anthropic.com", "platform.claude.com"),
-    "codex": ("auth.openai.com",),
+    "codex": ("chatgpt.com", "auth.openai.com"),
 }
 _CHAT_ONLY = "You have no tools here. Answer from what you are told, and say what you can't do."
 
@@ -70,34 +70,28 @@ def connect(settings: Settings, config: ChannelConfig, agent: str, model: str) -
     """Raises ConfigError, saying what to set. It asks nobody."""
     table = connecting_for(config, agent)
     model = _declared(table, agent, model)
-    signed_in = table.connection == SIGN_IN
-    connection = (_signed_in if signed_in else _with_key)(settings, table, agent, model)
+    reach = _signed_in if table.connection == SIGN_IN else _with_key
+    connection = reach(settings, table, agent, model)
     upstream = connection.upstream
     own = not upstream or (upstream.route.official and upstream.route.provider == AGENTS[agent])
     price = table.fast_price or (_FAST_PRICES[AGENTS[agent]] if own else None)
     if agent == "claude-code" and "opus" not in model.lower():
         price = None
-    off = {t for t in ("web_search", "start_subtask", "read_file") if _is_held(config, t)}
-    if not (own and (signed_in if table.hosted_tools is None else table.hosted_tools)):
-        off.add("web_search")
-    if not signed_in or table.hosted_tools is False or _is_held(config, "generate_image"):
-        off.add("generate_image")
-    options = {
-        "fast": bool(table.fast and price),
-        "off": off,
-        "portable": agent == "codex"
-        and (not own if table.plain_tools is None else table.plain_tools),
-        # Codex's reviewer takes the gate's place, so only where the gate would allow it all.
-        "review": table.review
-        and not any(_is_held(config, t) for t in ("run_shell", "write_file")),
-    }
+    options = {**connection.options, "fast": bool(table.fast and price)}
+    if agent == "codex":
+        options |= _codex_options(config, table, own=own)
     if upstream:
-        hosted = () if "web_search" in off else ("web_search",)
+        hosted = () if "web_search" in options.get("off", ("web_search",)) else ("web_search",)
         upstream = replace(upstream, hosted=hosted, surcharge=(table.fast and price) or 1)
-        upstream = _fitted(upstream, table, plain=bool(options["portable"]))
-    more: dict[str, Any] = {"models": table.models, "notes": [_CHAT_ONLY] * table.chat_only}
-    more |= {"options": {**connection.options, **options}, "fast_price": price}
-    return replace(connection, upstream=upstream, **more)
+        upstream = _fitted(upstream, table, plain=bool(options.get("portable")))
+    return replace(
+        connection,
+        upstream=upstream,
+        models=table.models,
+        notes=[_CHAT_ONLY] * table.chat_only,
+        fast_price=price,
+        options=options,
+    )
 
 
 def sign_in_file(settings: Settings, table: Connecting, agent: str) -> Path:
@@ -107,14 +101,29 @@ def sign_in_file(settings: Settings, table: Connecting, agent: str) -> Path:
     return folder / _CREDENTIALS[agent]
 
 
-def account_url(settings: Settings, table: Connecting) -> str:
-    """Where Codex asks when it is signed in."""
+def relay_of(settings: Settings, table: Connecting) -> str:
+    """The address that stands in for the maker's own under a sign-in, if there is one."""
     url = fill(table.base_url, settings.env) if table.connection == SIGN_IN else ""
-    return _checked("compatible", url or "https://chatgpt.com")
+    return url and _checked("compatible", url)
 
 
-def _is_held(config: ChannelConfig, tool: str) -> bool:
-    return config.rule(tool) in ("ask", "deny")
+def _codex_options(config: ChannelConfig, table: Connecting, *, own: bool) -> dict[str, Any]:
+    """`own` is whether it talks to OpenAI itself."""
+
+    def held(*tools: str) -> set[str]:
+        return {tool for tool in tools if config.rule(tool) in ("ask", "deny")}
+
+    signed_in = table.connection == SIGN_IN
+    off = held("web_search", "generate_image", "start_subtask", "read_file")
+    # With a key they are off unless asked for, since no cap can reserve what a search will read.
+    if not (own and (signed_in if table.hosted_tools is None else table.hosted_tools)):
+        off |= {"web_search", "generate_image"}
+    return {
+        "off": off if signed_in else off | {"generate_image"},
+        "portable": not own if table.plain_tools is None else table.plain_tools,
+        # Codex's reviewer takes the gate's place, so only where the gate would allow it all.
+        "review": table.review and not held("run_shell", "write_file"),
+    }
 
 
 def _declared(table: Connecting, agent: str, model: str) -> str:
@@ -133,9 +142,9 @@ def _signed_in(settings: Settings, table: Connecting, agent: str, model: str) ->
         )
     # The file alone, since its folder has settings and hooks that would run outside the sandbox.
     mount = Mount(file, f"/tmp/.sign-in/{file.name}", writable=True)
-    url = account_url(settings, table)
-    hosts = [*_ACCOUNT_HOSTS[agent], *[urlsplit(url).netloc] * (agent == "codex")]
-    return Connection(None, model, sign_in=mount, hosts=hosts, options={"account_url": url})
+    relay = relay_of(settings, table)
+    hosts = [urlsplit(relay).netloc] if relay else _ACCOUNT_HOSTS[agent]
+    return Connection(None, model, sign_in=mount, hosts=hosts, options={"relay": relay})
 
 
 def _with_key(settings: Settings, table: Connecting, agent: str, model: str) -> Connection:

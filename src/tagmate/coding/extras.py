@@ -34,6 +34,7 @@ class Extras:
         registry.job("worktree")(self._look_at_worktree)
         registry.eraser(self._erase)
         registry.sweeper(self._sweep)
+        registry.doctor(self._checks)
 
     @asynccontextmanager
     async def furnish(self, ctx: Context, site: Site) -> AsyncIterator[None]:

@@ -3,7 +3,7 @@
 import asyncio
 import hmac
 import secrets
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,6 +37,7 @@ T = TypeVar("T")
 
 _KEPT_OF_OUTPUT = 10_000  # Characters. The agent has had it all; ours is for the record.
 _MOST_REQUEST = 64 << 20
+_REMARK = 500  # Characters. What an agent says before a tool call is shorter.
 _WATCH_EVERY = 0.5
 _LEAST_REQUEST = 20_000  # Tokens: an agent's own instructions and tools.
 
@@ -75,6 +76,8 @@ class RunJob:
         self._serving = AsyncExitStack()
         self._actions: dict[str, tuple[asyncio.Future[Output], asyncio.Task[Any]]] = {}
         self._listening, self._answered = asyncio.Lock(), False
+        self._remark = ""
+        self._before_results: list[Callable[[], Awaitable[None]]] = []
         self._told = turn.ctx.transcript.entries[-1].id
         self.read = telling.contents(turn.ctx.transcript)
         self.brief = Brief(
@@ -146,10 +149,14 @@ class RunJob:
             self._state.conversation = conversation
             self._setting.kept.save(self._state)
 
-    def write(self, text: str) -> None:
+    def write(self, text: str, *, sure: bool = True) -> None:
+        if not sure and len(self._remark) <= _REMARK:
+            self._remark += text
+            text = self._remark * (len(self._remark) > _REMARK)
         self._turn.on_text(text)
 
     def end_text(self) -> None:
+        self._remark = ""
         self._turn.on_attempt_over()
 
     async def begin(self, action: Action) -> str | None:
@@ -185,6 +192,9 @@ class RunJob:
 
     async def news(self) -> Said | None:
         return await asyncio.shield(self._spawn(self._listen()))
+
+    def before_results(self, hook: Callable[[], Awaitable[None]]) -> None:
+        self._before_results.append(hook)
 
     async def share(self, name: str, content: bytes) -> None:
         async def work() -> Output:
@@ -238,12 +248,23 @@ class RunJob:
             return error_reply(401, "That is not this run's token.")
         request = request.clone(client_max_size=_MOST_REQUEST)
         if request.path == "/mcp":
-            work = toolbox.answer(request, self._setting.toolbox, self._calls, self._spawn)
+            work = toolbox.answer(request, self._setting.toolbox, self._calls, self._serve)
         elif self._proxy:
             work = self._proxy.handle(request)
         else:
             return error_reply(404, "There is nothing here.")
         return await self._spawn(_answered(work))
+
+    def _serve(self, call: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        async def served() -> T:
+            result = await call
+            for hook in self._before_results:
+                await hook()
+            return result
+
+        task = self._spawn(served())
+        task.add_done_callback(lambda _: call.close())
+        return task
 
     async def _watch(self) -> None:
         while True:

@@ -1,7 +1,7 @@
 """A coding agent keeps its own loop. Its back end only translates between that loop and a `Job`."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -77,8 +77,11 @@ class Job(Protocol):
     def opened(self, conversation: str) -> None:
         """The agent's id of this conversation, as soon as it is known."""
 
-    def write(self, text: str) -> None:
-        """A piece of the answer, to show at once. "" is any other sign of life."""
+    def write(self, text: str, *, sure: bool = True) -> None:
+        """A piece of the answer, to show at once. "" is any other sign of life.
+
+        Unless it is `sure` to be the answer, text is shown only once it is too long for a remark.
+        """
 
     def end_text(self) -> None:
         """What is written next replaces what was."""
@@ -92,11 +95,27 @@ class Job(Protocol):
     async def news(self) -> Said | None:
         """Call between the agent's steps. What it gives must reach the agent before its answer."""
 
+    def before_results(self, hook: Callable[[], Awaitable[None]]) -> None:
+        """Have this called before each of Tagmate's tools answers, as a chance to pass on news."""
+
     async def share(self, name: str, content: bytes) -> None:
         """Post a file that the agent made by itself, such as an image, if the gate allows."""
 
     async def used(self, model: str, usage: Usage, *, estimated: bool = False) -> None:
         """Only when signed in: charge one request. Also call it for one that is cut short."""
+
+
+class Account(Protocol):
+    """An agent's own sign-in and models. Methods may block, and none asks a server."""
+
+    def models(self) -> Sequence[str]:
+        """The default first."""
+
+    def login(self, folder: Path, relay: str) -> tuple[Sequence[str], Mapping[str, str]]:
+        """The command, and its variables, that signs in and leaves the credential in `folder`."""
+
+    def holder(self, credential: Any) -> str:
+        """Whose sign-in this JSON is. Raises LookupError, TypeError or ValueError if it is none."""
 
 
 class Agent(Protocol):

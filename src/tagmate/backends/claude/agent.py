@@ -28,9 +28,6 @@ from tagmate.core.coding import Answer, ConversationGone, Job
 from tagmate.core.errors import ModelError
 from tagmate.core.model import Said
 
-# Only its end tells an answer from a remark before a tool call. Remarks are short, so text is
-# shown once it is longer than this.
-_REMARK = 500
 _NO_SUCH_TOOL = "That tool is not available here."
 _FAILURES = {
     "authentication_failed": "Claude Code is not signed in, or its sign-in has expired.",
@@ -65,8 +62,7 @@ class _Talk:
         self._allowed: set[str | None] = set()
         self._charges = None if job.brief.model_url else Charges(job)
         self._opened = False
-        self._model = self._error = self._held = ""
-        self._streaming = False
+        self._model = self._error = ""
         self._result: ResultMessage | None = None
 
     async def run(self) -> Answer:
@@ -125,13 +121,9 @@ class _Talk:
 
     def _stream(self, event: dict[str, Any]) -> None:
         if event["type"] == "message_start":
-            self._held, self._streaming = "", False
             self._job.end_text()
         elif text := event.get("delta", {}).get("text"):
-            self._held += text
-            if self._streaming or len(self._held) > _REMARK:
-                self._job.write(self._held)
-                self._held, self._streaming = "", True
+            self._job.write(text, sure=False)  # Only its end tells an answer from a remark.
 
     async def _before(self, event: Any, call_id: str | None, context: Any) -> Any:
         """Every call comes here, also those that Claude Code would allow without asking."""

@@ -19,6 +19,7 @@ _REPORTS = (
     "complete answer."
 )
 _REPLACED = "These instructions replace the ones about this channel that you had before."
+_LISTEN_EVERY = 1
 _PAUSE = 1  # Seconds before the first retry of a turn. It doubles.
 
 
@@ -29,6 +30,7 @@ class _Text:
     answer: str = ""
     commentary: str = ""
     streaming: str = ""  # The id of the item that people are being shown.
+    final: bool = False  # Not every model says which of its messages is the answer.
     late: list[str] = field(default_factory=list)  # Sub-agents' reports that it has not read.
 
 
@@ -48,6 +50,8 @@ class Conversation:
     async def hold(self) -> Answer:
         await self._open()
         said, failures = [self._job.brief.said], 0
+        self._job.before_results(self._pass_on_news)
+        listening = asyncio.create_task(self._listen_during_commands())
         try:
             while said:
                 await self._turn(said)
@@ -59,7 +63,9 @@ class Conversation:
                         raise error
                     await asyncio.sleep(_PAUSE * 2 ** (failures - 1))
                     said.append(Said(_CARRY_ON))
+            await self._steps.end_the_rest()
         finally:
+            listening.cancel()
             self._steps.cancel()
             await self._tally.cut_short(self._model)
         return Answer(self._text.answer or self._text.commentary, self._model, self._plan.thinking)
@@ -105,7 +111,7 @@ class Conversation:
         said, self._unread = list(self._unread.values()), {}
         if self._text.late:
             said.append(Said("\n\n".join((_REPORTS, *self._text.late))))
-        if news := await self._job.news():
+        if said and (news := await self._job.news()):
             said.append(news)
         return said
 
@@ -126,7 +132,7 @@ class Conversation:
             case "item/agentMessage/delta":
                 self._tally.wrote(thread, len(params["delta"]))
                 if params["itemId"] == self._text.streaming:
-                    self._job.write(params["delta"])
+                    self._job.write(params["delta"], sure=self._text.final)
             case "item/autoApprovalReview/completed":
                 self._steps.reviewed(params)
             case "thread/tokenUsage/updated":
@@ -153,7 +159,7 @@ class Conversation:
         text.answer = text.streaming = ""
         self._job.end_text()
         if item["type"] == "agentMessage" and not _is_aside(item) and len(self._turns) == 1:
-            text.streaming = item["id"]
+            text.streaming, text.final = item["id"], item.get("phase") == "final_answer"
 
     async def _completed(self, thread: str, item: Json) -> None:
         self._steps.completed(item)
@@ -167,7 +173,7 @@ class Conversation:
             case {"type": "userMessage"}:
                 self._unread.pop(item.get("clientId") or "", None)
                 return
-            case {"type": "reasoning"}:
+            case {"type": "reasoning" | "mcpToolCall"}:
                 return
             case {"type": "imageGeneration", "result": image} if image:
                 await self._job.share("image.png", base64.b64decode(image))
@@ -186,8 +192,19 @@ class Conversation:
         """Pass this on and, to the main agent, whatever people have said since."""
         if said:
             await self._pass_on(thread, said)
-        if thread == self._root and (news := await self._job.news()):
-            await self._pass_on(thread, news)
+        if thread == self._root:
+            await self._pass_on_news()
+
+    async def _pass_on_news(self) -> None:
+        if self._turns.get(self._root) and (news := await self._job.news()):
+            await self._pass_on(self._root, news)
+
+    async def _listen_during_commands(self) -> None:
+        """Codex asks its model the moment that a command ends, so news must be there by then."""
+        while True:
+            await asyncio.sleep(_LISTEN_EVERY)
+            if self._steps.under_way:
+                self._steps.spawn(self._pass_on_news())
 
     async def _pass_on(self, thread: str, said: Said) -> None:
         self._steers += 1

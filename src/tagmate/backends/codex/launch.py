@@ -73,17 +73,16 @@ def plan(job: Job, known: catalog.Catalog) -> Plan:
         "effort": catalog.effort(thinking) or (entry and entry["default_reasoning_level"]),
         "sandboxPolicy": {"type": "externalSandbox", "networkAccess": "enabled"},
     }
-    command = ["/bin/sh", "-c", _AFRESH, options.get("sign_in", ""), *app_server(settings)]
+    command = ["/bin/sh", "-c", _AFRESH, options.get("sign_in", "")]
+    command += [str(catalog.program()), "app-server", *overrides(settings)]
     env = {"CODEX_HOME": own_folder(brief), _TOKEN: brief.token}
+    if relay := options.get("relay"):
+        env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = f"{relay}/oauth/token"
     return Plan(command, env, [catalog.package()], thread, turn, thinking)
 
 
 def own_folder(brief: Brief) -> str:
     return f"{brief.home}/.codex"
-
-
-def app_server(settings: Json) -> list[str]:
-    return [str(catalog.program()), "app-server", *_overrides(settings)]
 
 
 def _settings(brief: Brief) -> Json:
@@ -117,7 +116,7 @@ def _settings(brief: Brief) -> Json:
         "image_generation": "generate_image" not in off,
     }
     if not brief.model_url:
-        settings["chatgpt_base_url"] = f"{options['account_url']}/backend-api/"
+        settings["chatgpt_base_url"] = f"{_account(brief)}/backend-api/"
     return settings
 
 
@@ -131,13 +130,17 @@ def _provider(brief: Brief) -> Json:
         return {"name": "Tagmate", "request_max_retries": 0, **address, **patient}
     return patient | {
         "name": "OpenAI",
-        "base_url": f"{brief.options['account_url']}/backend-api/codex",
+        "base_url": f"{_account(brief)}/backend-api/codex",
         "requires_openai_auth": True,
         "request_max_retries": brief.attempts - 1,
     }
 
 
-def _overrides(settings: Json) -> Iterator[str]:
+def _account(brief: Brief) -> str:
+    return brief.options.get("relay") or "https://chatgpt.com"
+
+
+def overrides(settings: Json) -> Iterator[str]:
     for name, value in settings.items():
         yield from ("-c", f"{name}={_toml(value)}")
 

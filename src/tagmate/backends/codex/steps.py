@@ -40,20 +40,24 @@ class Steps:
     def busy(self) -> bool:
         return bool(self._tasks)
 
+    @property
+    def under_way(self) -> bool:
+        return bool(self._verdicts) and not self.busy
+
     def started(self, item: Json) -> None:
         if item["id"] not in self._items and actions.action_of(item):
             self._items[item["id"]] = item
-            self._verdicts[item["id"]] = self._spawn(self._begin(item))
+            self._verdicts[item["id"]] = self.spawn(self._begin(item))
 
     def completed(self, item: Json) -> None:
         self.started(item)
         if verdict := self._verdicts.pop(item["id"], None):
-            self._spawn(self._end(item, verdict))
+            self.spawn(self._end(item, verdict))
 
     def asked(self, request: Json) -> None:
         method, params = request["method"], request["params"]
         if method in _APPROVALS:
-            self._spawn(self._decide(request["id"], params, self._verdicts.get(params["itemId"])))
+            self.spawn(self._decide(request["id"], params, self._verdicts.get(params["itemId"])))
         elif method in _DECLINED:
             self._server.send(id=request["id"], result=_DECLINED[method])
         else:
@@ -61,7 +65,11 @@ class Steps:
 
     def reviewed(self, params: Json) -> None:
         if params["review"]["status"] == "denied" and params.get("targetItemId") in self._items:
-            self._spawn(self._offer_retry(params))
+            self.spawn(self._offer_retry(params))
+
+    async def end_the_rest(self) -> None:
+        for id_ in self._verdicts:
+            await self._job.end(id_, "It was still running at the answer, and was ended.", False)
 
     def cancel(self) -> None:
         for task in self._tasks:
@@ -100,7 +108,7 @@ class Steps:
         await self._job.end(retry.id, "Codex may try it again.", False)
         await self._steer(thread, Said("A person approved the action that was denied. Retry it."))
 
-    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         def settled(task: asyncio.Task[T]) -> None:
             self._tasks.discard(task)
             if not task.cancelled():
