@@ -26,7 +26,10 @@ async def load_tools(ctx: Context, query: Annotated[str, Field(max_length=2000)]
     tools = await _loadable(ctx)
     found = _named(query, tools)[:MAX_NAMED] or _search(query, tools)[:MAX_FOUND]
     if not found:
-        raise ToolError("No tool that can be loaded matches. Try other words, or a listed name.")
+        raise ToolError(
+            "No tool that can be loaded matches. You may have it already; if not, try other "
+            "words or a listed name."
+        )
     names = [tool.name for tool in found]
     return Output(f"Loaded: {', '.join(names)}.", unlocks=names)
 

@@ -106,10 +106,11 @@ async def test_an_offered_server_is_off_until_an_admin_switches_it_on(team, desk
     assert "`desk`: off" in (await team.ask("mcp reset", ADMIN)).text
 
 
-async def test_an_approved_call_is_not_made_once_its_server_is_switched_off(team, desk):
+@pytest.mark.parametrize("verb", ["deny", "Disable"])
+async def test_an_approved_call_is_not_made_once_its_server_is_switched_off(team, desk, verb):
     await start(team, desk.entry())
     await use(team, "book", {"text": "rent"})
-    await team.ask("mcp deny desk", ADMIN)
+    await team.ask(f"mcp {verb} desk", ADMIN)
     await approve(team)
     assert not desk.ledger and team.results[0].startswith("Error")
 

@@ -28,7 +28,7 @@ def register(registry: Registry) -> None:
         return await switches.describe(pool, ctx)
 
     @registry.command(
-        r"mcp\s+(?P<action>allow|deny)(?:\s+(?P<server>\S+))?",
+        r"mcp\s+(?P<action>allow|deny|enable|disable)(?:\s+(?P<server>\S+))?",
         "mcp allow|deny <server>",
         "Switch a connector on or off here (admins).",
     )

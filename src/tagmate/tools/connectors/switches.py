@@ -31,7 +31,7 @@ async def describe(pool: Pool, scope: Scope) -> str:
 
 async def switch(pool: Pool, scope: Scope, action: str, server: str) -> str:
     scope.require(Role.ADMIN, _DOING)
-    name, action = slug(server), action.lower()
+    name, action = slug(server), "allow" if action.lower() in ("allow", "enable") else "deny"
     offered = offers(scope.config, scope.channel.folder, scope.channel.shared)
     if name not in offered:
         known = ", ".join(f"`{name}`" for name in offered) or "none"
