@@ -6,62 +6,88 @@ import gc
 import os
 import signal
 
+import structlog
+import typer
+
 from tagmate.app import App, Role
 from tagmate.cli import common
 from tagmate.cli.terminal.door import open_door
 from tagmate.config.advice import unread_env_file
+from tagmate.config.logs import configure_logs
 from tagmate.config.settings import Settings
-from tagmate.core.errors import ConfigError, Deposed
+from tagmate.core.errors import ConfigError, Deposed, TagmateError
+from tagmate.core.secrets import Redactor
+from tagmate.monitoring.monitor import Monitor
 from tagmate.platforms.local.names import shell_user
 from tagmate.web import public
 from tagmate.web.console import sessions
 from tagmate.web.console.listener import Console
+
+log = structlog.get_logger()
 
 
 async def serve_until_stopped(
     settings: Settings, role: Role | None = None, *, invite: bool = False
 ) -> None:
     """With `invite`, it prints a sign-in link."""
+    configure_logs(Redactor(settings.env), form=settings.tagmate_log_format)
+    monitor = Monitor(role)
+    try:
+        async with monitor.watching(settings):
+            await _until_a_signal(settings, monitor, invite)
+    except Exception as error:
+        if settings.tagmate_log_format == "text":
+            raise
+        known = isinstance(error, TagmateError)
+        log.error("stopped", cause=str(error), exc_info=None if known else error)
+        raise typer.Exit(1) from None
+
+
+async def _until_a_signal(settings: Settings, monitor: Monitor, invite: bool) -> None:
     stop, up = asyncio.Event(), asyncio.Event()
-    serving = asyncio.create_task(_keep_serving(settings, role, stop, up, invite))
+    serving = asyncio.create_task(_keep_serving(settings, monitor, stop, up, invite))
 
     def on_signal(number: int) -> None:
         if stop.is_set():
             os._exit(128 + number)  # As safe as a crash: the next start resumes the work.
         stop.set()
-        common.say("Stopping once the work in hand is done. Interrupt again to stop now.")
+        _say(settings, "Stopping once the work in hand is done. Interrupt again to stop now.")
         if not up.is_set():  # It may be standing by.
             serving.cancel()
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
-    common.say(f"DATA_DIR is {settings.data_dir}")
+    _say(settings, f"DATA_DIR is {settings.data_dir}")
     with contextlib.suppress(asyncio.CancelledError):
         await serving
 
 
 async def _keep_serving(
-    settings: Settings, role: Role | None, stop: asyncio.Event, up: asyncio.Event, invite: bool
+    settings: Settings, monitor: Monitor, stop: asyncio.Event, up: asyncio.Event, invite: bool
 ) -> None:
     """It starts again, behind the same console, whenever Set-up has changed a setting."""
     working: Settings | None = None  # The last settings under which it started.
+    role, observer = monitor.role, monitor.observer
     async with contextlib.aclosing(Console(os.environ)) as console:
         while not stop.is_set():
             try:
-                async with common.opened(settings, serving=True, role=role) as app:
+                async with common.opened(
+                    settings, serving=True, role=role, observer=observer
+                ) as app:
                     up.set()
                     if role:
-                        common.say(f"Now serving as {role}.")
+                        _say(settings, f"Now serving as {role}.")
                     first, working = working is None, settings
                     shown = console if role in (None, "web") else None
-                    await _serve(app, shown, stop, first, invite)
+                    with monitor.serving(app):
+                        await _serve(app, shown, stop, first, invite)
                 if console.restart.is_set():
                     console.problem = ""
                     settings = console.saved_settings(settings)
             except Deposed as error:
                 if not settings.temporal_address:
                     raise
-                common.say(str(error))
+                _say(settings, str(error))
                 up.clear()
             except ConfigError as error:
                 if not (working and console.restart.is_set()) or console.problem:
@@ -83,9 +109,10 @@ async def _serve(
             await _greet(app, console.url if console else "", invite)
             gc.freeze()  # What is loaded by now stays, so no collection needs to look at it.
         ends = (stop, console.restart) if console else (stop,)
-        waits = [asyncio.create_task(end.wait()) for end in ends]
+        waits: list[asyncio.Task[object]] = [asyncio.create_task(end.wait()) for end in ends]
         # Whoever has just changed a token in the console needs it there to mend a wrong one.
-        waits.append(asyncio.create_task(app.wait()) if first or app.vital else waits[0])
+        if first or app.vital:
+            waits.append(asyncio.create_task(app.wait()))
         done, pending = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         for task in pending:
             task.cancel()
@@ -96,17 +123,29 @@ async def _serve(
 async def _greet(app: App, url: str, invite: bool) -> None:
     settings = app.services.settings
     if app.services.leads and not app.listeners:
-        common.say(
+        _say(
+            settings,
             "No chat platform has a token, so only local channels are served. "
-            f"Tokens go in {settings.env_file}."
+            f"Tokens go in {settings.env_file}.",
         )
         for adapter in () if url else app.services.registry.adapters.values():
-            common.say(adapter.setup)
+            _say(settings, adapter.setup)
         for line in unread_env_file(settings):
-            common.say(line)
+            _say(settings, line)
     if url and invite:
         path = await app.services.db.write(sessions.shell_link, shell_user())
-        common.say(f"\nOpen the console to set up and chat:\n\n    {url}{path}\n")
-        common.say("The link works once. `tagmate console` prints another. Ctrl-C stops Tagmate.")
+        _say(settings, f"\nOpen the console to set up and chat:\n\n    {url}{path}\n")
+        _say(
+            settings, "The link works once. `tagmate console` prints another. Ctrl-C stops Tagmate."
+        )
     elif url:  # This may be a log that others read, so it gets no link.
-        common.say(f"The console is at {url}. `tagmate console` prints a link that signs you in.")
+        _say(
+            settings, f"The console is at {url}. `tagmate console` prints a link that signs you in."
+        )
+
+
+def _say(settings: Settings, text: str) -> None:
+    if settings.tagmate_log_format == "json":
+        log.info(text.strip())
+    else:
+        common.say(text)

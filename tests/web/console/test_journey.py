@@ -12,6 +12,7 @@ HOSTILE = '<img src=x onerror="document.title=1"> ![leak](http://127.0.0.1:9/lea
 
 
 async def test_from_an_empty_folder_to_a_working_teammate(team):
+    team.env["TAGMATE_RUN_SUMMARIES"] = "false"  # Only the requests below reach the model.
     link = await first_start(team)
     async with chromium() as page:
         fetched = []
@@ -20,6 +21,7 @@ async def test_from_an_empty_folder_to_a_working_teammate(team):
         await page.get_by_role("button", name="Continue").press("Enter")
         await choose_a_model(page, team)
         await chat_with_an_approval(page, team)
+        await edit_memory_and_budget(page, team)
         await connect_slack(page, team)
         assert all(url.startswith(link.partition("/sign-in")[0]) for url in fetched)
 
@@ -81,6 +83,33 @@ async def chat_with_an_approval(page, team):
     await page.get_by_text("It is posted.").wait_for()
     await page.get_by_role("link", name=re.compile("Lunch at one")).wait_for()
     assert [row["decision"] for row in team.audit("approval")] == ["allowed"]
+
+
+async def edit_memory_and_budget(page, team):
+    await page.get_by_role("link", name="Channels").click()
+    for name in ("general Local", "Memory"):
+        await page.get_by_role("link", name=name).click()
+    await page.get_by_label("New fact").fill("We ship on Thursdays.")
+    await button(page, "Remember").click()
+    await page.locator("summary", has_text="We ship on Thursdays.").click()
+    await page.get_by_label("Fact 1").fill("We ship on Fridays.")
+    await button(page, "Save").click()
+    await page.locator("summary", has_text="We ship on Fridays.").wait_for()
+
+    await page.get_by_role("link", name="Budget").click()
+    await page.get_by_label("This channel, a day, in tokens").fill("750k")
+    async with page.expect_event("load"):
+        await button(page, "Save limits").click()
+    await page.get_by_role("link", name="Chat", exact=True).click()
+    box = page.get_by_role("textbox", name="Message")
+    await box.fill("When do we ship?")
+    await box.press("Enter")
+    await page.get_by_text("Done.", exact=True).wait_for()
+    assert "Fridays" in team.prompt
+    assert "Thursdays" not in team.prompt
+    await box.fill("budget")
+    await box.press("Enter")
+    await page.get_by_text(re.compile("750(,000|k)")).first.wait_for()
 
 
 async def connect_slack(page, team):

@@ -16,6 +16,7 @@ from tagmate.core.errors import TagmateError
 from tagmate.core.news import SETUP
 from tagmate.core.tasks import Tasks
 from tagmate.web.console.address import address_file
+from tagmate.web.ports import bind
 
 log = structlog.get_logger()
 
@@ -101,6 +102,7 @@ class Console:
             log.error(f"the console can't listen on {where}", cause=error.strerror, fix=fix)
             address_file(settings).unlink(missing_ok=True)
             return
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
         host = _EVERYWHERE.get(host, host)
         local = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         self.url = settings.tagmate_console_url or local
@@ -121,10 +123,9 @@ class Console:
 
 
 def _bind(host: str, port: int | None) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, DEFAULT_PORT if port is None else port), family=family)
+        return bind(host, DEFAULT_PORT if port is None else port)
     except OSError as error:
         if port is not None or error.errno != errno.EADDRINUSE:
             raise
-        return socket.create_server((host, 0), family=family)
+        return bind(host, 0)

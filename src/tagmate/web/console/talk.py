@@ -67,7 +67,8 @@ def latest_threads(tx: Tx, channel_id: int, before: float) -> tuple[list[Summary
     """By their last message, with the time from which to ask for older ones."""
     here = _m.channel_id == channel_id, ~_m.deleted
     newest = select(_m.thread, _m.at).where(*here, _m.at < before).order_by(_m.at.desc())
-    rows, latest = tx.all(newest.limit(_LOOKED_AT)), {}
+    rows = tx.all(newest.limit(_LOOKED_AT))
+    latest: dict[str, float] = {}
     older = rows[-1].at if len(rows) == _LOOKED_AT else None
     for at, (thread, said_at) in enumerate(rows):
         if len(latest) == THREADS and thread not in latest:

@@ -150,12 +150,14 @@ async def download(scope: Room, key: str, number: int) -> Response:
     """A file is found through its message, so no address names a path."""
     data_dir = scope.services.settings.data_dir
     file = await scope.db.read(_file_of, scope.channel_id, key, number)
-    path = file and (
+    if file is None:
+        raise NotFound("That file is gone.")
+    path = (
         files.attached_path(data_dir, scope.channel, file)
         if file.id
         else files.shared_path(data_dir, scope.channel, key, file.name)
     )
-    if not (file and path and await asyncio.to_thread(path.is_file)):
+    if not await asyncio.to_thread(path.is_file):
         raise NotFound("That file is gone.")
     headers = {"Content-Security-Policy": "default-src 'none'; sandbox"}
     if talk.is_picture(file):
