@@ -18,6 +18,7 @@ from tagmate.config.channels import ChannelFiles
 from tagmate.config.settings import Settings, prepare_data_dir
 from tagmate.core.engine import Engine
 from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.observing import NOBODY, Observer
 from tagmate.core.platform import Menus, Post
 from tagmate.core.secrets import Redactor
 from tagmate.core.tasks import Tasks
@@ -111,6 +112,7 @@ async def running(
     redact: Redactor | None = None,
     plugins: Iterable[Plugin] = (),
     role: Role | None = None,
+    observer: Observer = NOBODY,
 ) -> AsyncIterator[App]:
     """A live Tagmate. Without `serving`, it has local channels only and can run beside a server.
 
@@ -123,7 +125,12 @@ async def running(
     async with contextlib.AsyncExitStack() as stack:
         if serving and settings.temporal_address and not role:
             as_worker = running(
-                settings, serving=True, redact=redact, plugins=plugins, role="worker"
+                settings,
+                serving=True,
+                redact=redact,
+                plugins=plugins,
+                role="worker",
+                observer=observer,
             )
             await stack.enter_async_context(as_worker)
             role = "gateway"
@@ -136,7 +143,7 @@ async def running(
         leads, vital = serving and role in (None, "gateway"), Tasks()
         lead = await _take_lead(stack, settings, role) if leads else None
         stack.push_async_callback(vital.drain, 0)
-        services, member = await _wire(stack, registry, owner, serving, leads, role)
+        services, member = await _wire(stack, registry, owner, serving, leads, role, observer)
         app = App(services, Intake(services), local, Board(services), [])
         local.attach(app.intake.receive, app.board)
         if lead:
@@ -231,13 +238,15 @@ async def _wire(
     serving: bool,
     leads: bool,
     role: Role | None,
+    observer: Observer,
 ) -> tuple[Services, "Member | None"]:
     settings = registry.settings
-    db = Database(settings.store)
+    db = Database(settings.store, observer)
     stack.push_async_callback(db.close)
     member = await cluster().Member.of(settings, db, role) if role else None
     sending = db, registry.platforms, registry.redact, settings.data_dir
     outbox = member.relay(*sending) if member and not leads else Outbox(*sending)
+    outbox.observer = observer
 
     def alert(tx: Tx, run: Run, text: str) -> None:
         outbox.put(tx, Address(secrets.token_hex(8), run.channel_id, run.place), Post(f"⚠️ {text}"))
@@ -248,7 +257,7 @@ async def _wire(
         else Embedded(lambda found: advance(services, found), settings.tagmate_max_runs)
     )
     files = ChannelFiles(settings, registry.schemas)
-    meter = Meter(db, files.installation, owner, alert)
+    meter = Meter(db, files.installation, owner, alert, observer)
     off = is_off(settings.tagmate_embeddings)
     services = Services(
         settings=settings,
@@ -266,6 +275,7 @@ async def _wire(
         owner=owner,
         serving=serving,
         leads=leads,
+        observer=observer,
     )
     stack.push_async_callback(_close, services)
     return services, member

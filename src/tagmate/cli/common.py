@@ -20,6 +20,7 @@ import typer
 if TYPE_CHECKING:
     from tagmate.app import App, Plugin, Role
     from tagmate.config.settings import Settings
+    from tagmate.core.observing import Observer
     from tagmate.runtime.context import Scope
     from tagmate.runtime.services import Services
 
@@ -77,17 +78,20 @@ async def opened(
     plugins: Iterable["Plugin"] = (),
     log_level: int | None = None,
     role: "Role | None" = None,
+    observer: "Observer | None" = None,
 ) -> AsyncIterator["App"]:
     """A live Tagmate with its logs set up. Unless `serving`, it can run beside a server."""
     import logging
 
     from tagmate.app import running
     from tagmate.config.logs import configure_logs
+    from tagmate.core.observing import NOBODY
     from tagmate.core.secrets import Redactor
 
-    redact = Redactor(settings.env)
-    configure_logs(redact, log_level or (logging.INFO if serving else logging.ERROR))
-    async with running(settings, serving=serving, redact=redact, plugins=plugins, role=role) as app:
+    redact, form = Redactor(settings.env), settings.tagmate_log_format if serving else "text"
+    configure_logs(redact, log_level or (logging.INFO if serving else logging.ERROR), form)
+    how: dict[str, Any] = {"plugins": plugins, "role": role, "observer": observer or NOBODY}
+    async with running(settings, serving=serving, redact=redact, **how) as app:
         yield app
 
 

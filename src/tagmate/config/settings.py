@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -99,6 +99,15 @@ class Settings(BaseModel):
     tagmate_console_url: Annotated[str, BeforeValidator(_origin)] | None = None
     tagmate_public_host: str = "127.0.0.1"
     tagmate_public_port: int = Field(8470, ge=0, le=65535)
+
+    tagmate_monitor_host: str = "127.0.0.1"
+    tagmate_monitor_port: int | None = Field(None, ge=0, le=65535)
+    tagmate_log_format: Annotated[Literal["text", "json"], BeforeValidator(lowered)] = "text"
+    tagmate_traces: Annotated[Literal["off", "on", "content"], BeforeValidator(lowered)] = "off"
+    tagmate_traces_share: float = Field(1, ge=0, le=1)
+    otel_exporter_otlp_endpoint: str = "http://localhost:4318"
+    otel_exporter_otlp_headers: str = Field("", repr=False)
+    otel_service_name: str = "tagmate"
 
     @field_validator("temporal_address")
     @classmethod

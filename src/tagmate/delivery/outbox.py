@@ -14,6 +14,7 @@ import structlog
 
 from tagmate.core.chat import RELAYED, Channel, Message, Person, Place, Role
 from tagmate.core.errors import NotPrivate, PlatformError, RateLimited
+from tagmate.core.observing import NOBODY
 from tagmate.core.platform import Limits, Platform, Post, Reactions, Uploads, Whispers
 from tagmate.core.secrets import Redactor, cleaned
 from tagmate.core.tasks import Tasks
@@ -76,6 +77,7 @@ class Outbox:
         self._tasks = Tasks()
         # Waits while another process might be sending in this one's place.
         self.ready: Callable[[], Awaitable[None]] | None = None
+        self.observer = NOBODY
         self.on_sent: list[Sent] = []  # Told of each message, in the transaction that stores it.
 
     def put(
@@ -219,16 +221,20 @@ class Outbox:
 
     async def _deliver_or_wait(self, desk: _Desk, parcel: Parcel) -> None:
         """While the disk is full, only the sender knows what was sent. So it stays to finish."""
-        pause = 0.5
+        pause, address = 0.5, parcel.address
+        about = {"key": address.key, "run_id": address.run_id, "channel": address.place.channel}
         while True:
             try:
-                return await self._deliver(desk, parcel)
+                with self.observer.during("delivery", **about) as facts:
+                    facts["outcome"] = "ok" if await self._deliver(desk, parcel) else "refused"
+                return
             except StoreError as error:
                 log.warning("a delivery is not recorded yet", cause=str(error))
             await asyncio.sleep(pause)
             pause = min(pause * 2, 30)
 
-    async def _deliver(self, desk: _Desk, parcel: Parcel) -> None:
+    async def _deliver(self, desk: _Desk, parcel: Parcel) -> bool:
+        """False if the platform refused it."""
         address, content = parcel.address, parcel.content
         sender = desk.sender = desk.sender or self._sender(address, parcel.standing)
         draft, desk.draft = desk.draft, None
@@ -238,7 +244,8 @@ class Outbox:
                 if isinstance(content, Upload):
                     content = await self._upload(sender, content)
                     if content is None:
-                        return await self._db.write(_delivered, parcel, sender, (), ())
+                        await self._db.write(_delivered, parcel, sender, (), ())
+                        return True
                 posts = await _parts(content, sender.platform.limits) if content else []
                 streamed = draft is not None and await draft.finish(posts[0] if posts else Post())
                 for part, post in list(enumerate(posts))[streamed:]:
@@ -246,8 +253,10 @@ class Outbox:
                 await sender.keep_only(len(posts))
         except PlatformError as error:
             log.error("a message could not be delivered", key=address.key, cause=str(error))
-            return await self._db.write(parcels.note_refused, address.key, self._clean(str(error)))
-        return await self._db.write(_delivered, parcel, sender, posts, self.on_sent)
+            await self._db.write(parcels.note_refused, address.key, self._clean(str(error)))
+            return False
+        await self._db.write(_delivered, parcel, sender, posts, self.on_sent)
+        return True
 
     async def _upload(self, sender: Sender, upload: Upload) -> Post | None:
         """Share a file, or else return a post that says where its copy is."""

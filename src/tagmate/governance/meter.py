@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import structlog
@@ -13,6 +14,7 @@ from tagmate.config.prices import rates_in
 from tagmate.core import tokens
 from tagmate.core.errors import ConfigError, LimitReached, ModelError
 from tagmate.core.model import Model, Prompt, Rates, Response, Usage
+from tagmate.core.observing import NOBODY, Observer
 from tagmate.governance import audit, ledger
 from tagmate.governance.caps import DOLLAR, Cap, CapReached, Payer, caps_of
 from tagmate.governance.ledger import Allowance, Ask, Hold
@@ -40,7 +42,9 @@ class Meter:
         installation: InstallationFiles,
         owner: str,
         alert: Callable[[Tx, Run, str], None],
+        observer: Observer = NOBODY,
     ) -> None:
+        self._observer = observer
         self._db, self._installation, self._owner, self._alert = db, installation, owner, alert
 
     def caps(self, budget: Budget | None) -> tuple[Cap, ...]:
@@ -91,7 +95,9 @@ class Meter:
             on_text(text)
 
         try:
-            response = await make(hold.output, count)
+            with self._observer.during("model", run=run, **_what(ask)) as facts:
+                response = await make(hold.output, count)
+                facts |= {"used": response.usage, "text": response.text}
         except BaseException as error:
             # Providers report nothing for a broken or cancelled stream, and may bill all of it.
             if isinstance(error, ModelError) and not error.billed and not written:
@@ -174,6 +180,7 @@ class Meter:
         finally:
             at_most = (hold.tokens, hold.cost) if unsure else None
             self._db.write(ledger.settle, hold, used, at_most=at_most)
+            self._observer.note("charged", used=used, **_what(ask))
         return vectors
 
     def quote(
@@ -228,6 +235,8 @@ class Meter:
         thinking: str | None = None,
     ) -> None:
         due = ledger.settle(tx, hold, used, ask.caps, at_most=at_most, thinking=thinking)
+        if self._observer:
+            tx.then(partial(self._observer.note, "charged", used=used, **_what(ask)))
         for balance in due:
             cap = balance.cap
             audit.record_for(
@@ -236,6 +245,10 @@ class Meter:
             tx.then(log.warning, f"{cap.name} is at its alert level in {run.place.channel.folder}")
         if due:
             self._alert(tx, run, "\n".join(balance.warning() for balance in due))
+
+
+def _what(ask: Ask) -> dict[str, str]:
+    return {"model": ask.model, "purpose": ask.purpose}
 
 
 def _priced(used: Usage, rates: Rates | None) -> Usage:

@@ -52,7 +52,8 @@ async def advance(services: Services, conversation_id: int) -> None:
     run = begun.transcript.run
     ctx = Context.of(services, run, begun.transcript)
     services.news.publish(RUNS)
-    with contextlib.ExitStack() as shown:
+    first = not (run.worked or run.restarts or run.wake_at)
+    with services.observer.during("advance", run=run, first=first), contextlib.ExitStack() as shown:
         turn = RunTurn(ctx, begun.heard, shown)
         turn.show()
         try:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from tagmate.core.chat import Person
 from tagmate.core.news import RUNS
@@ -171,6 +172,8 @@ def _end(
         parent = find_runs(tx, runs.c.id == run.parent_id)[0]
         if not approvals.pending_for(tx, parent):
             resume(tx, services, parent)
+    if services.observer:
+        tx.then(partial(services.observer.note, "run_ended", run=run, state=state))
     for hook in services.registry.after_run:
         services.registry.attempt_now(hook, tx, services, replace(run, state=state, result=result))
     if has_unfinished(tx, run.conversation_id):

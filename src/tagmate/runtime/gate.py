@@ -7,6 +7,7 @@ from tagmate.core.errors import LimitReached, NotAllowed, TagmateError, ToolErro
 from tagmate.core.model import ToolCall
 from tagmate.delivery.progress import Progress
 from tagmate.governance import approvals, audit
+from tagmate.governance.caps import CapReached
 from tagmate.runtime import wording
 from tagmate.runtime.context import Context
 from tagmate.runtime.hearing import Ended
@@ -54,10 +55,12 @@ class Gate:
         self._ctx, self._exchange, self._position = ctx, exchange, position
         self._call = exchange.response.calls[position]
         self._where = {"response": exchange.entry.id, "position": position}
+        self._exists = False  # Else its name is only something that a model wrote.
 
     async def pass_through(self, tools: Mapping[str, Tool], progress: Progress) -> None:
         if tool := find_tool(tools, self._call.name):
             self._call = replace(self._call, name=tool.name)
+        self._exists = bool(tool) or self._call.name in self._ctx.services.registry.tools
         if self._position in self._exchange.begun and not (tool and tool.read_only):
             return await self._conclude(Output(UNKNOWN, failed=True), "unknown")
         try:
@@ -69,9 +72,16 @@ class Gate:
         intent = await self._ctx.db.write(self._intend, decision)
         self._ctx.transcript.add(intent)
         activity = progress.begin(tool.step, str(arguments.get(tool.detail) or "")[:300])
-        output = await self._run(tool, arguments)
+        about = {"run": self._ctx.run, "tool": tool.name, "arguments": self._call.arguments}
+        with self._ctx.services.observer.during("tool", **about) as facts:
+            try:
+                output = await self._run(tool, arguments)
+            except (Suspend, CapReached):
+                facts["outcome"] = "paused"
+                raise
+            facts |= {"outcome": "failed" if output.failed else "ok", "result": output.text}
         activity.end(output.failed)
-        return await self._conclude(output, "failed" if output.failed else "ok")
+        return await self._conclude(output, facts["outcome"])
 
     async def _admit(self, tool: Tool | None) -> tuple[Tool, Arguments, str]:
         ctx, call = self._ctx, self._call
@@ -159,6 +169,8 @@ class Gate:
             return journal.append(tx, run.conversation_id, run.id, "result", body, output.sources)
 
         entry = await ctx.db.write(conclude)
+        name = call.name if self._exists else "unknown"
+        ctx.services.observer.note("called", tool=name, outcome=outcome)
         ctx.transcript.add(entry)  # A coding agent's run may have loaded it anew meanwhile.
 
     def _end_if_stubborn(self) -> None:

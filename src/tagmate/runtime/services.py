@@ -10,6 +10,7 @@ from tagmate.core.engine import Engine
 from tagmate.core.errors import ConfigError
 from tagmate.core.model import Models
 from tagmate.core.news import News
+from tagmate.core.observing import NOBODY, Observer
 from tagmate.core.platform import Platform
 from tagmate.core.tasks import Tasks
 from tagmate.delivery.outbox import Outbox
@@ -40,6 +41,7 @@ class Services:
     serving: bool  # False in a terminal that runs the teammate only for its own conversation.
     leads: bool  # The one server that listens, sends and does upkeep: in a cluster, the gateway.
     news: News = field(default_factory=News)
+    observer: Observer = NOBODY
 
     def platform(self, channel: Channel) -> Platform:
         return self.registry.platforms[channel.platform]

@@ -3,6 +3,7 @@
 import asyncio
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -19,6 +20,7 @@ from sqlalchemy.dialects.sqlite import insert as upsert
 from sqlalchemy.exc import DatabaseError, DBAPIError
 
 from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.observing import NOBODY, Observer
 
 __all__ = ["FENCE", "Database", "Fenced", "Row", "StoreError", "Tx", "connect", "dumps", "upsert"]
 
@@ -157,8 +159,8 @@ class _Job:
 
 
 class Database:
-    def __init__(self, where: Path | str) -> None:
-        self._engine = connect(where)
+    def __init__(self, where: Path | str, observer: Observer = NOBODY) -> None:
+        self._engine, self._observer = connect(where), observer
         self._closing = threading.Event()
         self._transactions: Transactions = (
             _Sqlite(self._engine)
@@ -177,7 +179,7 @@ class Database:
         """Run `work` atomically and durably, in the order of the calls. Cancelling won't undo."""
         future: asyncio.Future[T] = self._loop.create_future()
         self._jobs.put(_Job(lambda tx: work(tx, *args, **kwargs), future, FENCE.get()))
-        return future
+        return self._timed(future, "write")
 
     async def read(
         self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
@@ -193,7 +195,15 @@ class Database:
             except DatabaseError as error:
                 raise StoreError(f"The database could not be read: {reason(error)}.") from error
 
-        return await self._loop.run_in_executor(self._readers, read)
+        return await self._timed(self._loop.run_in_executor(self._readers, read), "read")
+
+    def _timed(self, future: asyncio.Future[T], operation: str) -> asyncio.Future[T]:
+        if self._observer:
+            note, began = self._observer.note, time.perf_counter()
+            future.add_done_callback(
+                lambda _: note("database", operation=operation, seconds=time.perf_counter() - began)
+            )
+        return future
 
     def give_up_in(self, seconds: float) -> None:
         """From then on, transactions fail instead of waiting for a server that is away."""
@@ -215,14 +225,15 @@ class Database:
             while len(taken) < _BATCH and not self._jobs.empty():
                 taken.append(self._jobs.get())
             batch = [job for job in taken if job]
-            closing = len(batch) < len(taken)
+            closing, began = len(batch) < len(taken), time.perf_counter()
             # Waiting jobs share one fsync. If one fails, each gets its own transaction.
             if batch and not _commit(self._transactions, batch) and len(batch) > 1:
                 for job in batch:
                     _commit(self._transactions, [job])
-            self._loop.call_soon_threadsafe(self._finish, batch)
+            self._loop.call_soon_threadsafe(self._finish, batch, time.perf_counter() - began)
 
-    def _finish(self, batch: Sequence[_Job]) -> None:
+    def _finish(self, batch: Sequence[_Job], seconds: float) -> None:
+        self._observer.note("committed", seconds=seconds)
         for job in batch:
             for callback, args in job.after:
                 self._loop.call_soon(callback, *args)

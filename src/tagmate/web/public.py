@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import importlib
-import socket
 from collections.abc import AsyncIterator, Iterable
 
 import structlog
@@ -13,6 +12,7 @@ from tagmate.core.http import Route
 from tagmate.core.platform import Hosted
 from tagmate.core.tasks import Tasks
 from tagmate.runtime.plugins import Registry
+from tagmate.web.ports import bind
 
 log = structlog.get_logger()
 
@@ -41,8 +41,7 @@ async def _listen(app: App) -> None:
         if await asyncio.to_thread(_needed, registry, routes):
             serving = await asyncio.to_thread(importlib.import_module, "tagmate.web.serving")
             try:
-                family = socket.AF_INET6 if ":" in host else socket.AF_INET
-                listener = socket.create_server((host, port), family=family)
+                listener = bind(host, port)
             except OSError as error:
                 fix = "Set TAGMATE_PUBLIC_HOST and TAGMATE_PUBLIC_PORT. It is tried again soon."
                 log.error(f"can't listen on {host}:{port}", cause=error.strerror, fix=fix)
