@@ -2,12 +2,12 @@
 
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from tagmate.core.errors import TagmateError
 from tagmate.store.database import Tx
@@ -83,6 +83,13 @@ def find_person(tx: Tx, written: str, channels: Collection[int] | None = None) -
         raise TagmateError(f"Nobody on the record is called {given[:80]!r}. Give an id or a name.")
     ids = ", ".join(row.requester_id for row in found[:20])
     raise TagmateError(f"Several people are called {given[:80]!r}. Give one of these ids: {ids}.")
+
+
+def names_of(tx: Tx, ids: Iterable[str]) -> dict[str, str]:
+    """Of those who have asked for something. An erased name is gone from here too."""
+    c = runs.c
+    named = select(func.max(c.requester_name)).where(c.requester_id == bindparam("who"))
+    return {id_: name for id_ in set(ids) if (name := tx.one(named, {"who": id_})[0])}
 
 
 def iso(at: float) -> str:

@@ -133,7 +133,7 @@ def one_line(text: str, most: int = LINE) -> str:
 
 
 def _logged(tx: Tx, where: Sequence[ColumnElement[bool]], limit: int) -> list[LoggedRun]:
-    newest = select(_r.id).where(*where).order_by(_r.id.desc()).limit(limit)
+    newest = [n for (n,) in tx.all(select(_r.id).where(*where).order_by(_r.id.desc()).limit(limit))]
     rows = tx.all(_RUNS.where(_r.id.in_(newest)).order_by(_r.id.desc()))
     requests = _by_run(tx.all(select(usage).where(usage.c.run_id.in_(newest)).order_by(usage.c.id)))
     acts = _by_run(tx.all(select(audit).where(audit.c.run_id.in_(newest))))

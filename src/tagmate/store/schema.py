@@ -126,6 +126,8 @@ runs = Table(
     Index("runs_by_parent", "parent_id"),
     Index("runs_by_message", "message_id"),
     Index("runs_by_channel", "channel_id", "ended_at"),
+    Index("runs_by_arrival", "channel_id", "id"),
+    Index("runs_by_requester", "requester_id", "requester_name"),
     sqlite_autoincrement=True,
 )
 

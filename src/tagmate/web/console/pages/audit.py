@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from tagmate.core.errors import TagmateError
 from tagmate.governance import audit, audit_search, export
+from tagmate.governance.filters import names_of
 from tagmate.store.database import dumps
 from tagmate.web.console.desk import LARGEST, Desk, Done
 from tagmate.web.console.gates import Operator
@@ -63,8 +64,10 @@ async def search_audit(
 async def audit_page(
     request: Request, reach: Reaching, found: Annotated[Entries, Depends(search_audit)]
 ) -> Response:
-    actions = await reach.viewer.services.db.read(audit_search.actions)
-    return await page(request, "audit.html", reach=reach, found=found, actions=actions)
+    db = reach.viewer.services.db
+    actions = await db.read(audit_search.actions)
+    names = await db.read(names_of, [e["actor"] for e in found.entries if not e["actor_name"]])
+    return await page(request, "audit.html", reach=reach, found=found, actions=actions, names=names)
 
 
 @router.page("/audit/export")

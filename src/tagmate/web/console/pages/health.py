@@ -95,7 +95,7 @@ def _latest(services: Services) -> Examination:
 
 def _work(tx: Tx) -> Work:
     by_state = select(runs.c.state, func.count()).where(UNFINISHED).group_by(runs.c.state)
-    states = {state: count for state, count in tx.all(by_state)}
+    states = {row[0]: row[1] for row in tx.all(by_state)}
     failed = runs.c.state == "failed", runs.c.ended_at > time.time() - 86400
     unsent = outbox.c.body.is_not(None)
     return Work(
