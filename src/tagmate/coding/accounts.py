@@ -107,10 +107,7 @@ async def sign_in(
         tell(Step(f"Starting {product.title}'s sign-in."))
         async with _started(services, command, {"HOME": folder, **env}, "Signing in") as child:
             await _guide(child, tell, ask)
-        if not (holder := holder_of(product, new := Path(folder, file.name))):
-            raise TagmateError(f"{product.title} left no sign-in that Tagmate can use.")
-        new.chmod(0o600)
-        new.replace(file)
+        holder = _adopt(product, Path(folder, file.name), file)
     await services.db.write(audit.record, "agent_signed_in", by.id, None, None, agent=agent)
     return holder
 
@@ -152,6 +149,14 @@ def existing_sign_in(services: Services, agent: str) -> str:
     folder = Path(home, f".{PRODUCTS[agent].extra}")
     table = Connecting.model_construct(connection=SIGN_IN, folder=str(folder))
     return str(folder) if home and sign_in_file(services.settings, table, agent).is_file() else ""
+
+
+def _adopt(product: Product, new: Path, file: Path) -> str:
+    if not (holder := holder_of(product, new)):
+        raise TagmateError(f"{product.title} left no sign-in that Tagmate can use.")
+    new.chmod(0o600)
+    new.replace(file)
+    return holder
 
 
 class _Child:
