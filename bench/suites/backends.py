@@ -56,7 +56,36 @@ def bare_claude(crew: Crew) -> Turn:
     return turn
 
 
-BARE = {"claude-code": bare_claude}
+def bare_codex(crew: Crew) -> Turn:
+    """The same with Codex's SDK, and with the features off that Tagmate has off."""
+    from openai_codex.client import CodexClient, CodexConfig
+
+    from tagmate.backends.codex import launch
+
+    (home := crew.home / "bare").mkdir()
+    env = {"HOME": str(home), "CODEX_HOME": str(home), "PATH": "/usr/bin:/bin", "KEY": KEY}
+    provider = {"name": "own", "base_url": crew.model.url.replace("/v1", "/own"), "env_key": "KEY"}
+    settings = launch.QUIET | {"model_provider": "own", "model_providers": {"own": provider}}
+    settings |= {"allow_login_shell": False, "skills": {"bundled": {"enabled": False}}}
+    config = CodexConfig(config_overrides=tuple(launch.overrides(settings))[1::2], cwd=str(home))
+    how = {"model": crew.engine.reports, "sandbox": "danger-full-access", "approvalPolicy": "never"}
+    threads: list[str] = []
+
+    def take() -> float:
+        began = time.perf_counter()
+        with mock.patch.dict(os.environ, env, clear=True), CodexClient(config) as client:
+            client.initialize()
+            opened = client.thread_resume(threads[0], how) if threads else client.thread_start(how)
+            threads.append(opened.thread.id)
+            ended = client.wait_for_turn_completed(client.turn_start(threads[0], "go").turn.id)
+            took = time.perf_counter() - began
+        assert "Done." in str(ended.turn.items), ended
+        return took * 1000
+
+    return lambda: asyncio.to_thread(take)
+
+
+BARE = {"claude-code": bare_claude, "codex": bare_codex}
 
 
 def through_tagmate(crew: Crew) -> Turn:

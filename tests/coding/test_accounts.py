@@ -10,6 +10,7 @@ import pytest
 
 from tagmate.coding import accounts
 from tagmate.coding.agents import PRODUCTS
+from tagmate.coding.lending import Loan
 from tagmate.core.chat import Person, Role
 from tagmate.core.errors import NotAllowed, TagmateError
 from tests.coding.engines import Codex
@@ -37,7 +38,8 @@ def engine():
 
 @pytest.fixture
 async def chatgpt(crew):
-    async with FakeChatGpt(crew.model) as server:
+    async with FakeChatGpt(crew.model, crew.home / "roots.pem") as server:
+        crew.env["SSL_CERT_FILE"] = str(server.roots)
         crew.env |= {"HOME": str(crew.home), "TAGMATE_UNCONFINED_AGENTS": "codex"}
         table = f'[codex]\nconnection = "sign-in"\nbase_url = "{server.url}"\n'
         crew.write("default", "tools.toml", table)
@@ -60,6 +62,7 @@ async def shown(operator, words):
 
 async def test_codex_signs_in_works_on_the_subscription_and_renews_it(crew, chatgpt, engine):
     assert "Codex: not usable" in (await tagmate(crew, "coding")).stdout
+    chatgpt.lifetime = -60
     told = await tagmate(crew, "coding", "sign-in", "Codex")
     assert CODE in told.stderr and f"{chatgpt.url}/codex/device" in told.stderr
     assert all(w in told.stdout for w in ("Codex: ready", "ada@example.test (plus)", "gpt-5.5"))
@@ -67,14 +70,15 @@ async def test_codex_signs_in_works_on_the_subscription_and_renews_it(crew, chat
     assert file.stat().st_mode & 0o777 == 0o600
 
     await crew.start()
-    chatgpt.valid, issued = "expired", chatgpt.issued
+    chatgpt.lifetime, issued = 86400, chatgpt.issued
     drawing = Reply(calls=[("image_gen.imagegen", {"prompt": "A square."})], usage=(900, 7))
     crew.model.script = [drawing, Reply("Drawn.", usage=(1000, 9))]
     thread = (await crew.ask("draw a square")).thread
     replies = crew.slack.replies(GENERAL)
     assert "Drawn." in [reply.text for reply in replies]
     assert [reply.files for reply in replies if reply.files] == [{"image.png": chatgpt.picture}]
-    assert json.loads(file.read_text())["tokens"]["refresh_token"] == f"refresh-{issued + 1}"
+    assert json.loads(file.read_text())["tokens"]["refresh_token"] == f"refresh-{chatgpt.issued}"
+    assert chatgpt.issued > issued
 
     crew.model.script = [Reply("Half an", hold=asyncio.Event())]
     await crew.slack.mention(GENERAL, ALICE, "another", thread=thread)
@@ -88,6 +92,21 @@ async def test_codex_signs_in_works_on_the_subscription_and_renews_it(crew, chat
     chatgpt.valid, chatgpt.approved = "revoked", False
     assert "tagmate coding sign-in codex" in (await crew.ask("again")).text
     assert not crew.audit("approval_asked")
+
+
+def test_a_lent_sign_in_follows_its_original_and_cannot_be_spoilt(tmp_path):
+    loan = Loan(original := tmp_path / "auth.json", tmp_path / "ours")
+    copy, other = loan.mount.source / "auth.json", tmp_path / "other.json"
+    other.write_text('{"tokens": {"n": "not lent"}}')
+    for changed, number in ((original, 1), (copy, 2), (original, 3)):
+        changed.write_text(text := json.dumps({"tokens": {"n": number}}))
+        loan.settle()
+        assert original.read_text() == copy.read_text() == text
+    for spoil in (copy.mkdir, copy.touch, lambda: copy.symlink_to(other)):
+        copy.unlink()
+        spoil()
+        loan.settle()
+        assert original.read_text() == copy.read_text() == text
 
 
 async def test_an_existing_sign_in_is_used_only_once_the_operator_chooses_it(crew, chatgpt):

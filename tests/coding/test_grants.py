@@ -1,9 +1,6 @@
 """Programs, skills and hosts, granted to one channel."""
 
-import ssl
-
 import pytest
-import trustme
 from aiohttp import web
 from yarl import URL
 
@@ -11,6 +8,7 @@ from tagmate.coding.survey import check_all
 from tagmate.coding.vouching import signed
 from tagmate.core.errors import ConfigError, ToolError
 from tests.coding.engines import Codex
+from tests.fakes.chatgpt import secured
 from tests.fakes.slack import GENERAL, RANDOM
 
 SECRET = "index-Pass-90417-zz"
@@ -24,17 +22,14 @@ def engine():
 @pytest.fixture
 async def index(tmp_path):
     """A package index with a certificate of its own, at an address that the sandbox lacks."""
-    logins, authority = [], trustme.CA()
+    logins, roots = [], tmp_path / "roots.pem"
 
     async def serve(request):
         logins.append(request.headers.getall("Authorization", []))
         return web.Response(text=f"served {request.path} {await request.text()}")
 
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.2").configure_cert(context)
-    authority.cert_pem.write_to_path(roots := tmp_path / "roots.pem")
     await (runner := web.ServerRunner(web.Server(serve))).setup()
-    await web.TCPSite(runner, "127.0.0.2", 0, ssl_context=context).start()
+    await web.TCPSite(runner, "127.0.0.2", 0, ssl_context=secured(roots)).start()
     yield f"127.0.0.2:{runner.addresses[0][1]}", logins, roots
     await runner.cleanup()
 

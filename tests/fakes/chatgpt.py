@@ -3,8 +3,10 @@
 import base64
 import io
 import json
+import ssl
 import time
 
+import trustme
 from aiohttp import web
 from PIL import Image
 
@@ -20,10 +22,19 @@ def jwt(**claims):
     )
 
 
+def secured(roots):
+    """For a server at 127.0.0.2."""
+    context, authority = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), trustme.CA()
+    authority.issue_cert("127.0.0.2").configure_cert(context)
+    authority.cert_pem.write_to_path(roots)
+    return context
+
+
 class FakeChatGpt:
-    def __init__(self, model):
+    def __init__(self, model, roots):
+        self.roots = roots  # Where to write the authority that signs its certificate.
         self.model, self.email, self.approved = model, "ada@example.test", True
-        self.valid, self.issued = "", 0
+        self.valid, self.issued, self.lifetime = "", 0, 86400
         Image.new("RGB", (9, 9), "blue").save(picture := io.BytesIO(), "PNG")
         self.picture = picture.getvalue()
 
@@ -31,8 +42,8 @@ class FakeChatGpt:
         self._runner = web.ServerRunner(web.Server(self._serve), shutdown_timeout=0.05)
         await self._runner.setup()
         # A sandbox has 127.0.0.1 to itself.
-        await web.TCPSite(self._runner, "127.0.0.2", 0).start()
-        self.url = f"http://127.0.0.2:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.2", 0, ssl_context=secured(self.roots)).start()
+        self.url = f"https://127.0.0.2:{self._runner.addresses[0][1]}"
         return self
 
     async def __aexit__(self, *_):
@@ -42,7 +53,7 @@ class FakeChatGpt:
         self.issued += 1
         about = {"chatgpt_plan_type": "plus", "chatgpt_account_id": "account-1"}
         claims = {"email": self.email, "https://api.openai.com/auth": about}
-        self.valid = jwt(**claims, exp=int(time.time()) + 86400, number=self.issued)
+        self.valid = jwt(**claims, exp=int(time.time()) + self.lifetime, number=self.issued)
         refresh = f"refresh-{self.issued}"
         return {"id_token": jwt(**claims), "access_token": self.valid, "refresh_token": refresh}
 
@@ -58,8 +69,12 @@ class FakeChatGpt:
                 return web.json_response(dict.fromkeys(names, "x"))
             case ["oauth", "token"] if self.approved:
                 return web.json_response(self.tokens())
-            case [*_, "responses" | "generations"] | ["oauth", "token"] if not signed_in:
+            case [*_, "responses" | "generations" | "check"] | ["oauth", "token"] if not signed_in:
                 return web.json_response({"error": {"code": "refresh_token_expired"}}, status=401)
+            case [*_, "accounts", "check"]:
+                routing = "workspace_backend_origin", "account_routing_override"
+                account = {"id": "account-1"} | dict.fromkeys(routing, "NO_CONSTRAINT")
+                return web.json_response({"accounts": [account]})
             case [*_, "responses"]:
                 request = request.clone(client_max_size=64 << 20)
                 return await self.model.serve(

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import orjson
 
+from tagmate.coding import keeping, lending
 from tagmate.coding.agents import PRODUCTS, Product
 from tagmate.coding.connections import relay_of, sign_in_file
 from tagmate.coding.definitions import CONNECTIONS, SIGN_IN, Connecting, connecting_for
@@ -119,6 +120,7 @@ async def sign_out(services: Services, by: Person, name: str) -> None:
     if not (file := sign_in_file(services.settings, Connecting(), agent)).exists():
         raise TagmateError(f"Tagmate holds no sign-in for {product.title}.")
     file.unlink()
+    await asyncio.to_thread(keeping.remove, lending.copies(services.settings, agent))
     await services.db.write(audit.record, "agent_signed_out", by.id, None, None, agent=agent)
 
 
@@ -139,6 +141,8 @@ async def choose(
         raise TagmateError(f"First take base_url out of [{agent}] in channels/default/tools.toml.")
     change = setting(agent, {"connection": connection, "folder": folder or None})
     await asyncio.to_thread(services.files.edit_policy, DEFAULT, change)
+    if was.folder and was.folder != folder:
+        await asyncio.to_thread(keeping.remove, lending.copies(services.settings, agent))
     what = {"change": "choose a connection", "agent": agent, "connection": connection}
     await services.db.write(audit.record, "settings", by.id, None, None, **what)
 

@@ -9,12 +9,13 @@ from urllib.parse import urlencode, urlsplit
 from tagmate.coding import gateways
 from tagmate.coding.definitions import SIGN_IN, Connecting, connecting_for
 from tagmate.coding.gateways import Json
-from tagmate.coding.site import Mount, Site
+from tagmate.coding.lending import Loan
+from tagmate.coding.site import Site
 from tagmate.config.channels import ChannelConfig
 from tagmate.config.settings import Settings
 from tagmate.core.errors import ConfigError
 from tagmate.models.catalog import AGENTS, PROVIDERS, Route, base_url, route_to, setting
-from tagmate.tools.sources.definitions import fill
+from tagmate.tools.sources.definitions import SourceError, fill
 
 _HELPERS = {"anthropic": "claude-haiku-4-5", "openai": "gpt-5.4-mini"}
 # The most that each maker has charged for fast mode, as a multiple of a model's price.
@@ -22,7 +23,7 @@ _FAST_PRICES = {"anthropic": 6.0, "openai": 2.5}
 _CREDENTIALS = {"claude-code": ".credentials.json", "codex": "auth.json"}
 _ACCOUNT_HOSTS = {
     "claude-code": ("api.anthropic.com", "platform.claude.com"),
-    "codex": ("chatgpt.com", "auth.openai.com"),
+    "codex": ("chatgpt.com", "*.chatgpt.com", "auth.openai.com"),
 }
 _CHAT_ONLY = "You have no tools here. Answer from what you are told, and say what you can't do."
 
@@ -46,21 +47,21 @@ class Connection:
     model: str = ""  # Empty for the agent's own default.
     models: Sequence[str] = ()  # If any are listed, no other may be asked for.
     helper: str = ""  # The same provider's model for background work. Empty: that is skipped.
-    sign_in: Mount | None = None
+    sign_in: Loan | None = None
     hosts: Sequence[str] = ()
     notes: Sequence[str] = ()
     fast_price: float | None = None  # None where fast mode is not offered.
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def furnish(self, site: Site) -> None:
-        site.mounts += filter(None, [self.sign_in])
+        site.mounts += [self.sign_in.mount] if self.sign_in else []
         site.hosts += self.hosts
         site.notes += self.notes
 
     def options_at(self, site: Site, *, unasked: bool) -> dict[str, Any]:
         options = dict(self.options)
         if self.sign_in:
-            options["sign_in"] = site.seen(self.sign_in)
+            options["sign_in"] = f"{site.seen(self.sign_in.mount)}/{self.sign_in.original.name}"
         if unasked or not site.confined:  # Every change needs a person, so the gate must see it.
             options["review"] = False
         return options
@@ -71,7 +72,10 @@ def connect(settings: Settings, config: ChannelConfig, agent: str, model: str) -
     table = connecting_for(config, agent)
     model = _declared(table, agent, model)
     reach = _signed_in if table.connection == SIGN_IN else _with_key
-    connection = reach(settings, table, agent, model)
+    try:
+        connection = reach(settings, table, agent, model)
+    except SourceError as error:  # A variable is not set.
+        raise ConfigError(f"[{agent}] in tools.toml can't be used. {error}") from None
     upstream = connection.upstream
     own = not upstream or (upstream.route.official and upstream.route.provider == AGENTS[agent])
     price = table.fast_price or (_FAST_PRICES[AGENTS[agent]] if own else None)
@@ -140,11 +144,10 @@ def _signed_in(settings: Settings, table: Connecting, agent: str, model: str) ->
         raise ConfigError(
             f"{agent} is not signed in. The operator can run `tagmate coding sign-in {agent}`."
         )
-    # The file alone, since its folder has settings and hooks that would run outside the sandbox.
-    mount = Mount(file, f"/tmp/.sign-in/{file.name}", writable=True)
+    loan = Loan.of(settings, agent, file)
     relay = relay_of(settings, table)
     hosts = [urlsplit(relay).netloc] if relay else _ACCOUNT_HOSTS[agent]
-    return Connection(None, model, sign_in=mount, hosts=hosts, options={"relay": relay})
+    return Connection(None, model, sign_in=loan, hosts=hosts, options={"relay": relay})
 
 
 def _with_key(settings: Settings, table: Connecting, agent: str, model: str) -> Connection:
@@ -175,7 +178,8 @@ def _variables(settings: Settings, table: Connecting, agent: str, provider: str)
         env[entry.url_variable] = _checked(provider, fill(table.base_url, settings.env))
     if table.base_url or table.api_key:
         env[entry.key_variable] = fill(table.api_key, settings.env)
-    optional = provider == "compatible" or (provider == "openai" and entry.url_variable in env)
+    elsewhere = urlsplit(base_url(provider, env)).hostname != urlsplit(entry.url).hostname
+    optional = elsewhere and provider in ("compatible", "openai")
     if not setting(env, entry.key_variable) and not optional:
         what = f"api_key under [{agent}] in tools.toml" if table.base_url else entry.key_variable
         raise ConfigError(f"Set {what} to use {agent}.")

@@ -64,7 +64,7 @@ def _folder(registry: Registry, text: str) -> Path:
 
 def _program(registry: Registry, site: Site, grant: Grant, text: str, folders: list[Path]) -> str:
     env = registry.settings.env
-    if not (found := shutil.which(Path(fill(text, env)).expanduser(), path=env.get("PATH"))):
+    if not (found := shutil.which(str(Path(fill(text, env)).expanduser()), path=env.get("PATH"))):
         raise ConfigError(f"There is no program {text}.")
     real, place, name = _found(registry, found), Path(found).parent.resolve(), Path(found).name
     # One in a granted folder stays there, where it finds its libraries.

@@ -126,9 +126,9 @@ class RunJob:
         self, command: Sequence[str], env: Mapping[str, str], needs: Sequence[Path]
     ) -> asyncio.subprocess.Process:
         child, loop = self._child, asyncio.get_running_loop()
-        site, voucher = self._setting.site, None
-        if site.credentials:
-            voucher = await asyncio.to_thread(Voucher, self._ctx.services.settings.env)
+        site, voucher, ours = self._setting.site, None, self._ctx.services.settings.env
+        if site.credentials or "SSL_CERT_FILE" in ours:  # It trusts whom the operator does.
+            voucher = await asyncio.to_thread(Voucher, ours)
             env = {**env, **voucher.trust(child.give("trusted.pem", voucher.bundle))}
         process = await child.start(command, env, needs)
         self._spawn(child.hear_complaints())

@@ -113,6 +113,8 @@ class Runner:
             using = stack.enter_context(ExitStack())
             await asyncio.to_thread(space.prepare)
             await asyncio.to_thread(using.enter_context, kept.in_use())
+            if connection.sign_in:
+                await stack.enter_async_context(connection.sign_in.open())
             for furnish in self._furnishers:
                 await stack.enter_async_context(furnish(ctx, site))
             toolbox = Toolbox(turn, site, space)

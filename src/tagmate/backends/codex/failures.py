@@ -16,7 +16,7 @@ def failure_of(turn: Json, *, signed_in: bool) -> ModelError:
     kind, message = error.get("codexErrorInfo"), error.get("message") or "Its turn was cut short."
     if kind == "contextWindowExceeded":
         return ModelError("This thread is too long for Codex. Start a new one.", overflow=True)
-    if signed_in and (kind == "unauthorized" or "status 401" in message):
+    if signed_in and (kind == "unauthorized" or re.search(r"\b401\b", message)):
         return ModelError(_SIGN_IN)
     # Codex repeats other requests by itself, but not one that a stream reports as overloaded.
     busy = kind in ("serverOverloaded", "flexUnavailable")

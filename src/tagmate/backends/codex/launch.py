@@ -75,7 +75,7 @@ def plan(job: Job, known: catalog.Catalog) -> Plan:
     }
     command = ["/bin/sh", "-c", _AFRESH, options.get("sign_in", "")]
     command += [str(catalog.program()), "app-server", *overrides(settings)]
-    env = {"CODEX_HOME": own_folder(brief), _TOKEN: brief.token}
+    env = {"CODEX_HOME": own_folder(brief), _TOKEN: brief.token, "NO_COLOR": "1"}
     if relay := options.get("relay"):
         env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = f"{relay}/oauth/token"
     return Plan(command, env, [catalog.package()], thread, turn, thinking)
