@@ -20,11 +20,14 @@ Name = Literal["CHANNEL.md", "tools.toml", "BUDGET.md"]
 _HIDDEN = re.compile(r"\(hidden ([0-9]{1,6})\)")
 # By its text, and not by its structure, since a broken file must be shown to be repaired.
 _STRING = re.compile(
-    r"""(?:(?P<key>[\w-]{1,100})["']?[ \t]{0,40}=[ \t]{0,40})?"""
-    r'''(?P<quote>"""|\'\'\'|"|')(?P<text>(?:\\.|[^\\\n]){0,8000}?)(?P=quote)'''
+    r"""(?P<key>["']?[\w-]{1,100}["']?[ \t]{0,40}=[ \t]{0,40}|["']--[\w-]{1,100}["'],\s{0,40})?"""
+    r"""(?:(?P<long>"{3}|'{3})|(?P<short>["']))"""
+    r"""(?P<text>(?(long)(?s:.){0,8000}?|(?:\\.|[^\\\n]){0,8000}?))(?P<end>(?P=long)|(?P=short))"""
 )
 _SECRET_KEY = re.compile(r"auth|key|token|secret|password|cookie", re.IGNORECASE)
-_PRIVATE_ADDRESS = re.compile(r"://[^/@]*@|://.*\?")
+_HOLDS_SECRET = re.compile(
+    rf"://[^/@]*@|://.*\?|(?:{_SECRET_KEY.pattern})\w*=(?!\$)", re.IGNORECASE
+)
 _NOT_SECRET = re.compile(r"allow|ask|deny|(?:\w+ )?\$\{\w+\}|", re.IGNORECASE)
 
 
@@ -96,9 +99,9 @@ def _hide(scope: Scope, name: Name, text: str) -> tuple[str, dict[str, str]]:
         return placeholder
 
     def string(found: re.Match[str]) -> str:
-        value, quote = found["text"], found["quote"]
+        value, quote = found["text"], found["end"]
         named = _SECRET_KEY.search(found["key"] or "") and not _NOT_SECRET.fullmatch(value)
-        if not (named or _PRIVATE_ADDRESS.search(value)):
+        if not (named or _HOLDS_SECRET.search(value)):
             return found[0]
         return f"{found.string[found.start() : found.start('text')]}{hidden(value)}{quote}"
 

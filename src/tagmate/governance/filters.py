@@ -75,8 +75,10 @@ def find_person(tx: Tx, written: str, channels: Collection[int] | None = None) -
             return id_
     c = runs.c
     meant = (c.requester_name == given) | (func.lower(c.requester_name) == given.lower())
-    where = meant | (c.requester_id == given), *Filter(channels).on(c.channel_id, c.requester_id)
-    found = tx.all(select(c.requester_id).where(*where).distinct())
+    found = tx.all(select(c.requester_id).where(meant | (c.requester_id == given)).distinct())
+    if channels is not None:
+        theirs = select(c.channel_id).where(c.requester_id == bindparam("who")).distinct()
+        found = [p for p in found if any(n in channels for (n,) in tx.all(theirs, {"who": p[0]}))]
     if len(found) == 1:
         return str(found[0].requester_id)
     if not found:

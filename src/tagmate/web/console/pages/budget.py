@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 from fastapi import Depends, Request, Response
-from pydantic import Field
+from pydantic import Field, StrictFloat, StrictInt
 
 from tagmate.commands import limits
 from tagmate.commands.budget import line
@@ -21,7 +21,7 @@ from tagmate.web.console.views import page
 router = Desk("Budgets")
 
 Amount = Annotated[
-    str | int | float | None,
+    str | StrictInt | StrictFloat | None,
     Field(description="Such as 500000, `2M`, `$5` or `none`. Null inherits."),
 ]
 
