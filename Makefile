@@ -20,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/deptry src
 
-bench: .venv/.run
+bench: .venv/.dev
 	$(BIN)/python -m bench $(ARGS)
 
 lock: | $(BIN)/uv

@@ -18,12 +18,22 @@ import numpy as np
 from bench.report import Row, Target
 from tagmate.config.settings import load_settings
 from tagmate.recall.embedding.local import LocalEmbedder
+from tests.servers import Postgres, postgres_rows
 
 Question = dict[str, Any]
 
 K = 10
 TARGETS = {("locomo", "local"): 80, ("locomo", "off"): 76}
 LEADS = {"friendsqa": 20}  # Points above plain vectors.
+_CROWD = """
+    WITH copies AS (
+        SELECT 1000000 + row_number() OVER () AS id, traits, terms, signs, vector
+        FROM generate_series(1, 1000), recall_entries
+        JOIN recall_words ON rowid = id JOIN recall_vectors ON entry_id = id LIMIT 200000
+    ), entries AS (INSERT INTO recall_entries SELECT id, 9999, id, traits FROM copies
+    ), vectors AS (INSERT INTO recall_vectors SELECT id, 9999, signs, vector FROM copies)
+    INSERT INTO recall_words
+    SELECT id, regexp_replace(terms::text, '[0-9]+x', '9999x', 'g')::tsvector FROM copies"""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -48,9 +58,13 @@ def run(options: argparse.Namespace) -> list[Row]:
         with tempfile.TemporaryDirectory() as data:
             tagmate(data, "local", "import", "slack", str(folder))
             found = {mode: statistics.mean(search(data, mode, asked)) for mode in ("local", "off")}
+            moved = on_postgres(data, asked) if Postgres.available() else {}
         for mode, label in (("local", "default model"), ("off", "no model")):
             target = _at_least(TARGETS.get((folder.name, mode)))
             rows.append(Row(f"{folder.name}: {label}", found[mode], f"recall@{K}", target))
+            if moved:
+                name, near = f"{folder.name}: {label}, PostgreSQL", _at_least(found[mode] - 2)
+                rows.append(Row(name, moved[mode], f"recall@{K}", near))
         rows.append(Row(f"{folder.name}: plain MiniLM vectors", plain, f"recall@{K}"))
         lead = _at_least(LEADS.get(folder.name))
         rows.append(Row(f"{folder.name}: lead over them", found["local"] - plain, "points", lead))
@@ -95,6 +109,16 @@ def search(data: str, mode: str, asked: Mapping[str, Sequence[Question]]) -> Ite
         answers = map(json.loads, tagmate(data, mode, *args, stdin=lines).splitlines())
         for question, hits in zip(here, answers, strict=True):
             yield recall(question, (hit["id"] for hit in hits))
+
+
+def on_postgres(data: str, asked: Mapping[str, Sequence[Question]]) -> dict[str, float]:
+    """The same store, moved over, with a far larger channel of like words and vectors beside it."""
+    with Postgres() as postgres, postgres.database(migrated=False) as url:
+        tagmate(data, "local", "migrate", "--to", url)
+        postgres_rows(url, _CROWD)
+        postgres_rows(url, "ANALYZE")
+        Path(data, ".env").write_text(f"DATABASE_URL={url}")
+        return {mode: statistics.mean(search(data, mode, asked)) for mode in ("local", "off")}
 
 
 def plain_vectors(folder: Path, asked: Mapping[str, Sequence[Question]]) -> Iterable[float]:
