@@ -1,5 +1,7 @@
 import asyncio
+import re
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +37,8 @@ async def test_work_is_counted_and_no_label_holds_content(team, monitored, new_p
     assert {name: found[name] for name in wanted} == wanted
     assert found["database_wait_seconds_count", "write"] > 5
     assert found[("database_writing_seconds_total",)] > 0
+    manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    assert all(f"`{name}`" in manual for name in re.findall(r"# TYPE tagmate_(\w+)", page))
     assert not any(word in page for word in ("swordfish", GENERAL, ALICE))
 
 

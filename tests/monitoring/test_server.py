@@ -67,7 +67,8 @@ def test_none_of_it_is_imported_unless_it_is_on():
 
 @pytest.mark.timeout(240)
 async def test_each_role_of_a_cluster(team, postgres, temporal, new_port, receiver):
-    ports = gateway, worker, web, standby = [new_port() for _ in range(4)]
+    ports = [new_port() for _ in range(4)]
+    standby = ports[-1]
     team.env |= receiver.env | {"TAGMATE_TRACES": "on", "TAGMATE_PORT": "0"}
     team.env["OTEL_BSP_SCHEDULE_DELAY"] = "100"
     with postgres.database() as url:
