@@ -156,7 +156,9 @@ def _logged(tx: Tx, where: Sequence[ColumnElement[bool]], limit: int) -> list[Lo
 
 def _with_work(run: LoggedRun, requests: Sequence[Row], acts: Sequence[Row]) -> LoggedRun:
     # A summary that it had made along the way is another model's work.
-    last = ([row for row in requests if row.purpose != "summary"] or [*requests] or [None])[-1]
+    own = [row for row in requests if row.purpose != "summary"] or [*requests]
+    # The level of thinking is known only once a request has settled.
+    last = ([row for row in own if row.held is None] or own or [None])[-1]
     costs = [row.cost for row in requests]
     shared = (act.detail for act in acts if act.action == "file_shared" and act.detail)
     return replace(

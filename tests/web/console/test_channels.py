@@ -86,7 +86,8 @@ async def test_an_admin_edits_the_files_within_their_role(team, operator, admin)
 
 async def test_no_form_changes_what_it_shows_or_overwrites_a_newer_edit(team, operator, admin):
     policy = (
-        '[llm]\nmodel = "openai/o3"\nthinking = "low"\n[retention]\ndays = 0\nkeep_learned = false\n'
+        '[llm]\nmodel = "openai/o3"\nthinking = "low"\n'
+        "[retention]\ndays = 0\nkeep_learned = false\n"
         '[access]\naskers = []\nadmins = ["U1", "U2"]\noutsiders = "off"\n'
         "[approvals]\nrequester = false\nexpire_hours = 1.5\n"
     )
@@ -122,7 +123,8 @@ async def test_the_operator_repairs_a_broken_file_without_seeing_its_secrets(tea
     text = (
         "# Don't touch.\n[[mcp_server]]\nname = 'desk'\nurl = 'https://u:hunter2@desk.example/mcp'\n"
         'headers = { "X-Api-Key" = "open \\"sesame\\"", Authorization = "Bearer ${DESK}" }\n'
-        "[[mcp_server]]\nname = 'b'\ncommand = 'b'\nargs = ['--token', 'abra', '--api-key=cadabra']\n"
+        "[[mcp_server]]\nname = 'b'\ncommand = 'b'\n"
+        "args = ['--token', 'abra', '--api-key=cadabra']\n"
         'env = { PRIVATE_KEY = """\nsimsala\nbim""" }\n'
         f'# Was {API_KEY}, (hidden 1)\n[tools]\nget_token = "ask"\n[oops\n'
     )
@@ -212,8 +214,10 @@ async def test_connectors_and_sources_show_their_health(team, admin, tmp_path):
         "default",
         "tools.toml",
         f"mcp_server = [{{name = 'desk', command = '{sys.executable}', "
-        f"args = ['-S', '{server}', '{tmp_path}', '0']}}, {{name = 'shy', command = '${{UNSET}}'}}]\n"
-        f"source = [{{name = 'book', path = '{tmp_path}/desk'}}, {{name = 'lost', path = '{tmp_path}/no'}}]",
+        f"args = ['-S', '{server}', '{tmp_path}', '0']}}, "
+        f"{{name = 'shy', command = '${{UNSET}}'}}]\n"
+        f"source = [{{name = 'book', path = '{tmp_path}/desk'}}, "
+        f"{{name = 'lost', path = '{tmp_path}/no'}}]",
     )
     assert "desk Off" in await admin.read(f"{HERE}/connectors")
     await refused(admin, f"{HERE}/connectors/other", 400, on="true")

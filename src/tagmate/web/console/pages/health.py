@@ -99,7 +99,7 @@ def _work(tx: Tx) -> Work:
     failed = runs.c.state == "failed", runs.c.ended_at > time.time() - 86400
     unsent = outbox.c.body.is_not(None)
     return Work(
-        *(states.get(state, 0) for state in ("queued", "running", "waiting")),
+        **{state: states.get(state, 0) for state in ("queued", "running", "waiting")},
         failed_last_day=tx.one(select(func.count()).where(*failed))[0],
         unsent=tx.one(select(func.count()).where(unsent))[0],
     )

@@ -72,8 +72,8 @@ async def spend_page(
     cap = _daily_cap(reach, nearest, unit == "usd")
     chart = await db.read(_chart, reach, within, by, groups[:_CHARTED], unit, cap)
     rest = usage.total(groups[_LISTED:]) | {"count": len(groups[_LISTED:])}
-    shown = {"by": by, "days": days, "unit": unit, "total": total, "chart": chart, "cap": cap}
-    shown |= {"groups": groups[:_LISTED], "rest": rest, "charted": _CHARTED}
+    shown: Record = {"by": by, "days": days, "unit": unit, "total": total, "chart": chart}
+    shown |= {"cap": cap, "groups": groups[:_LISTED], "rest": rest, "charted": _CHARTED}
     return await page(request, "spend.html", reach=reach, nearest=nearest[:_NEAREST], **shown)
 
 

@@ -1,2 +1,4 @@
 // On a phone a channel's sections scroll sideways, and the current one may start out of sight.
-document.querySelector(".sections [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+for (const current of document.querySelectorAll(".sections > nav [aria-current]")) {
+  current.parentNode.scrollLeft = current.offsetLeft - (innerWidth - current.offsetWidth) / 2;
+}
