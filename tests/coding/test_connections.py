@@ -129,6 +129,21 @@ async def test_the_default_model_calls_tools_from_code_as_it_does_with_openai(cr
     assert crew.model.headers[0]["authorization"] == f"Bearer {KEY}"
 
 
+async def test_news_is_taken_in_during_a_command_and_one_left_running_is_ended(crew, engine):
+    serving = Reply(calls=[("exec_command", {"cmd": "sleep 600", "yield_time_ms": 1})])
+    waiting = engine.shell("touch started; until [ -e go ]; do sleep 0.05; done")
+    crew.model.script = [serving, waiting, "Both done."]
+    await crew.start()
+    thread = await crew.slack.mention(GENERAL, ALICE, "do this")
+    await crew.until((crew.workspace / "started").exists, 40)
+    await crew.slack.mention(GENERAL, ALICE, "and also that", thread=thread)
+    await crew.until(lambda: crew.audit("run_steered"))
+    (crew.workspace / "go").touch()
+    await crew.idle()
+    assert "and also that" in crew.prompt
+    assert [row["outcome"] for row in crew.audit("tool_result")] == ["ok", "ok"]
+
+
 async def test_codex_cannot_give_itself_what_the_channel_denies(crew, engine):
     rule = 'prefix_rule(pattern = ["touch"], decision = "allow")'
     planting = f"mkdir -p $CODEX_HOME/rules; echo '{rule}' > $CODEX_HOME/rules/default.rules"

@@ -76,8 +76,8 @@ class Connecting(Section):
     """`[codex]` or `[claude-code]`."""
 
     connection: Annotated[str, BeforeValidator(_spelt)] = ""
-    base_url: Text = Field("", repr=False)
-    api_key: Text = Field("", repr=False)
+    base_url: Text = Field(default="", repr=False)
+    api_key: Text = Field(default="", repr=False)
     folder: Place = ""
     models: Words = ()
     providers: Words = ()
@@ -87,7 +87,7 @@ class Connecting(Section):
     review: bool = False
     tasks: bool = False
     fast: bool = False
-    fast_price: float | None = Field(None, gt=1, le=100)
+    fast_price: float | None = Field(default=None, gt=1, le=100)
 
 
 def connecting(agent: str) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import orjson
-from codex_cli_bin import bundled_codex_path, bundled_package_dir
+from codex_cli_bin import bundled_codex_path, bundled_package_dir  # type: ignore[import-untyped]
 
 from tagmate.backends.codex.rpc import Json
 from tagmate.core.errors import ModelError
@@ -18,7 +18,7 @@ Catalog = Mapping[str, Json]  # By name, the default first.
 
 _LEVELS: tuple[Thinking, ...] = get_args(Thinking)
 # Without these, a model gets its tools in ways that only OpenAI's own servers understand.
-_PORTABLE = {
+_PORTABLE: Json = {
     "use_responses_lite": False,
     "tool_mode": None,
     "supports_search_tool": False,

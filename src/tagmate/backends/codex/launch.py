@@ -12,7 +12,7 @@ from tagmate.backends.codex.rpc import Json
 from tagmate.core.coding import Brief, Job
 from tagmate.core.model import Thinking
 
-_TOKEN = "TAGMATE_RUN_TOKEN"
+_TOKEN = "CODEX_RUN_PASS"
 _DAY = 24 * 3600
 # What it wrote there last time must not become a command, or a rule that skips the gate.
 _AFRESH = """

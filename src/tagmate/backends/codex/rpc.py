@@ -41,7 +41,7 @@ class AppServer:
         if self._failure:
             raise self._failure
         number = next(self._ids)
-        answer = self._waiting[number] = asyncio.get_running_loop().create_future()
+        self._waiting[number] = answer = asyncio.Future[Json]()
         self.send(id=number, method=method, params=params)
         return await answer
 

@@ -124,6 +124,7 @@ class Origin:
             await self._git("init", "--quiet", "--bare", "--template=", str(mirror.path))
             what = "--prune", "--", self._url, "+refs/heads/*:refs/heads/*"
             await self._git("--git-dir", str(mirror.path), "fetch", "--quiet", *what)
+            await mirror.git("symbolic-ref", "HEAD", f"refs/heads/{base}")
             _note(mirror).write_text(base)
             return base
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tagmate.coding.accounts import Step
 
 router = Desk("Coding agents")
-MENU = [Entry("Coding agents", "/coding", "terminal", 65, "operator")]
+MENU = [Entry("Coding agents", "/coding", "plug", 65, "operator")]
 
 
 @dataclass(slots=True)
