@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import shlex
 import subprocess
-import sys
 import tomllib
+from functools import partial
 
 import pytest
 
@@ -140,11 +141,16 @@ async def test_hooks_name_the_caller_and_mention_mail_once(place):
     assert "you are assistant, in project new" in told and "carol.md, line 4" in told
 
 
-def test_the_hook_of_each_tool_call_loads_only_the_standard_library(bare_place):
-    command = [sys.executable, "-X", "importtime", "-m", hook.__name__, bare_place.data_dir]
-    event = json.dumps({"hook_event_name": "PostToolUse", "cwd": str(bare_place.home)})
-    done = subprocess.run(command, input=event, env=bare_place.env, text=True, capture_output=True)
-    assert (done.returncode, done.stdout) == (0, "")
-    after_start = done.stderr.partition("| site\n")[2].splitlines()
-    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in after_start}
-    assert loaded - sys.stdlib_module_names == {"tagmate"} and "asyncio" not in loaded
+async def test_the_hook_of_each_tool_call_loads_next_to_nothing(bare_place):
+    await bare_place.cli("install", within="api")
+    settings = json.loads((bare_place.root("api") / ".claude/settings.local.json").read_text())
+    python, *rest = shlex.split(settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"])
+    given = {"content": 'é 😀 \ud83d "\\\n', "metadata": {"a": [1.5, 2**70, None, True]}}
+    event = {"hook_event_name": "PreToolUse", "tool_name": "mcp__tagmate__x", "tool_input": given}
+    run = partial(subprocess.run, [python, "-X", "importtime", *rest], env=bare_place.env)
+    done = run(input=json.dumps(event) + "\n", text=True, capture_output=True)
+    said = json.loads(done.stdout)["hookSpecificOutput"]
+    assert said["updatedInput"] == given | {"agent_id": "assistant"}
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert hook.__name__ in loaded and not loaded & {"site", "re", "json", "asyncio"}
+    assert "This is a hook" in run(input='{"a": ', text=True, capture_output=True).stderr

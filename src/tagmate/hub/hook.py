@@ -1,16 +1,16 @@
 """Claude Code's hooks: `python -m tagmate.hub.hook DATA_DIR [ENV_FILE]`, with the event as input.
 
-It runs at every tool call, so only the start of a session loads anything of size. It never stands
-in an agent's way: if the hub can't be reached, it says nothing.
+It runs at every tool call, so only the start of a session loads anything of size, or needs any
+installed package. It never stands in an agent's way: if the hub can't be reached, it says nothing.
 """
 
 # ruff: noqa: PTH108, PTH118, PTH123, PTH208
 import _socket  # `socket` would add a fifth to the time that all this takes.
-import json
 import os
 import sys
 
 from tagmate.hub.folders import MAIN_AGENT, SERVER, doors, project_root
+from tagmate.hub.quick_json import dumps, loads
 
 EVENTS = ("SessionStart", "SubagentStart", "UserPromptSubmit", "PreToolUse", "PostToolUse")
 _SECONDS = 2
@@ -38,7 +38,7 @@ def _ask(data_dir: str, root: str, event: str, agent: str) -> str:
     folder = doors(data_dir)
     for name in os.listdir(folder) if os.access(folder, os.R_OK) else ():
         try:
-            if told := _knock(os.path.join(folder, name), root, json.dumps([event, agent])):
+            if told := _knock(os.path.join(folder, name), root, dumps([event, agent])):
                 return told[0]
         except (OSError, ValueError):
             continue
@@ -47,8 +47,8 @@ def _ask(data_dir: str, root: str, event: str, agent: str) -> str:
 
 def _knock(path: str, root: str, asked: str) -> list[str]:
     with open(path, "rb") as file:
-        door = json.load(file)
-    if door["root"] != root:
+        door = loads(file.read())
+    if not isinstance(door, dict) or door["root"] != root:
         return []
     line = _socket.socket()
     try:
@@ -88,15 +88,13 @@ def _register(data_dir: str, env_file: str, root: str, agent: str) -> str:
 
 def main() -> None:
     try:
-        event = json.load(sys.stdin.buffer)
+        event = loads(sys.stdin.buffer.read())
     except (ValueError, RecursionError):
         event = None
     if not isinstance(event, dict) or len(sys.argv) not in (2, 3):
         sys.exit("This is a hook for Claude Code. `tagmate agents install` sets it up.")
     if output := respond(event, *sys.argv[1:]):
-        print(
-            json.dumps({"hookSpecificOutput": {"hookEventName": event["hook_event_name"]} | output})
-        )
+        print(dumps({"hookSpecificOutput": {"hookEventName": event["hook_event_name"]} | output}))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ T = TypeVar("T", dict[str, Any], list[Any])
 Json = dict[str, Any]
 
 _HOOK, _TOOLS = "tagmate.hub.hook", f"mcp__{SERVER}"
+# Without `site` and `-m`, Python starts in half the time. It is told where this package is.
+_BARE = "-I", "-S", "-c", f"import sys; sys.path += [sys.argv.pop(1)]; import {_HOOK} as h;h.main()"
 _LOCAL = "settings.local.json"  # Not shared: the commands hold this machine's paths.
 
 
@@ -79,9 +81,10 @@ def _settings(found: Json, setup: Setup, install: bool) -> None:
 
 
 def _group(setup: Setup, event: str) -> Json:
-    paths = (Path(PYTHON[0]), setup.data_dir, *filter(None, [setup.env_file]))
-    python, *where = (path.as_posix() for path in paths)
-    command = shlex.join((python, *PYTHON[1:], _HOOK, *where))
+    paths = Path(PYTHON[0]), Path(__file__).parents[3], setup.data_dir, setup.env_file
+    python, package, *where = (path.as_posix() for path in paths if path)
+    how = (*PYTHON[1:], _HOOK) if event == "SessionStart" else (*_BARE, package)
+    command = shlex.join((python, *how, *where))
     hook = {"type": "command", "command": command, "timeout": 30 if event == "SessionStart" else 10}
     return ({"matcher": f"{_TOOLS}__.*"} if event == "PreToolUse" else {}) | {"hooks": [hook]}
 
