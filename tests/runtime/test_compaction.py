@@ -90,6 +90,18 @@ async def test_a_large_conversation_starts_fresh_from_its_thread(team):
     assert not team.results and "read two pages" in team.prompt
 
 
+async def test_a_thread_that_is_too_large_by_itself_is_summarised_once(team):
+    await team.start(TAGMATE_THREAD_TOKENS=6000)
+    thread = await team.say("Topic")
+    for _ in range(30):
+        await team.slack.say(GENERAL, BOB, PROSE * 30, thread=thread)
+    team.model.respond = lambda body: "SUMMARY of foxes" if is_summary(body) else "Fine."
+    for _ in range(3):
+        await team.ask("so?", thread=thread)
+        assert "SUMMARY of foxes" in team.prompt
+    assert sum(map(is_summary, team.model.requests)) == 1
+
+
 async def test_a_dm_starts_fresh_from_its_latest_messages(team):
     await team.start(TAGMATE_THREAD_IDLE_HOURS=1e-9, CONTEXT_WINDOW_MESSAGES=4)
     for number in range(6):

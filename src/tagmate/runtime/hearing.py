@@ -120,12 +120,18 @@ def _take_reports(tx: Tx, transcript: Transcript) -> None:
             transcript.add(journal.append(tx, run.conversation_id, run.id, "note", body, sources))
 
 
+def _outgrown(transcript: Transcript, most: int) -> bool:
+    """A thread's messages come back after a fresh start, and would only be summarised again."""
+    said, work = transcript.sizes()
+    return work + (min(said, most // 2) if transcript.run.place.thread else said) > most
+
+
 def _fresh_if_due(tx: Tx, services: Services, transcript: Transcript) -> Transcript:
     """A long or idle conversation starts again from what its thread says."""
     run, settings, entries = transcript.run, services.settings, transcript.entries
     if entries:
         idle = time.time() - entries[-1].at > settings.tagmate_thread_idle_hours * 3600
-        if not idle and transcript.size() <= settings.tagmate_thread_tokens:
+        if not idle and not _outgrown(transcript, settings.tagmate_thread_tokens):
             return transcript
         run = replace(run, epoch=entries[-1].id)
     if not run.place.thread:  # A chat without threads has no beginning to go back to.

@@ -130,12 +130,12 @@ class Transcript:
                 people = dict(MENTION.findall(line.text)) | people
         return people
 
-    def size(self) -> int:
-        """In tokens, as if nothing had been summarised."""
-        texts = [line.text for line in self.thread if line.id in self.heard]
-        texts += (entry.body.get("text", "") for entry in self.entries)
-        texts += (c.arguments for x in self.exchanges.values() for c in x.response.calls)
-        return likely("".join(texts))
+    def sizes(self) -> tuple[int, int]:
+        """In tokens, as if nothing had been summarised: the messages, and the work on them."""
+        said = [line.text for line in self.thread if line.id in self.heard]
+        work = [entry.body.get("text", "") for entry in self.entries]
+        work += (c.arguments for x in self.exchanges.values() for c in x.response.calls)
+        return likely("".join(said)), likely("".join(work))
 
     def unheard(self, until: float) -> list[Line]:
         """Replies made in this transcript are already in it, as responses."""
