@@ -23,6 +23,7 @@ def registry(tmp_path):
         *("effort estimate?", "effort needed", "high effort", "mute the alert", "stop the server"),
         *("model gpt-4o versus claude, which is cheaper?", "tools like web_search", "help\nme"),
         *("tools allow read_file to see secrets?", "settings page is broken", "unmute Bob"),
+        *("timezone for Priya?", "timezone handling is broken again", "timezone Berlin?"),
         *("mcp", "ambient noise", "tools deny " + "a_" * 100_000, "*" * 200_000),
     ],
     ids=lambda text: text[:40],
@@ -38,7 +39,7 @@ def test_a_sentence_is_no_command(registry, text):
 @pytest.mark.parametrize("space", [" ", "\u00a0", "  ", "\n"])
 def test_formatting_and_case_change_nothing(registry, style, space):
     examples = {"<name>": "gpt-4o", "<level>": "high", "allow|ask|deny": "deny"}
-    examples |= {"<limit>": "max_tokens_per_day", "<amount>": "500k"}
+    examples |= {"<limit>": "max_tokens_per_day", "<amount>": "500k", "<zone>": "Asia/Tokyo"}
     for command in filter(lambda command: command.usage, registry.commands):
         text = space.join(examples.get(word, word) for word in command.usage.split())
         for typed in (text, text.upper(), text.capitalize()):

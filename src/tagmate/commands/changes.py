@@ -11,6 +11,7 @@ from tagmate.config.policy import Rule
 from tagmate.core.chat import Role
 from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.model import Thinking
+from tagmate.core.zones import find_zone
 from tagmate.governance import audit
 from tagmate.models.catalog import split_name
 from tagmate.runtime.approving import set_rule
@@ -122,3 +123,11 @@ async def authorise(scope: Scope, role: Role, doing: str) -> None:
 
 async def _set_llm(scope: Scope, doing: str, key: str, value: str | None) -> None:
     await scope.change_policy(doing, setting("llm", {key: value}), **{key: value})
+
+
+async def set_zone(scope: Scope, name: str | None) -> None:
+    """None goes back to the inherited zone."""
+    doing = "change the time zone"
+    scope.require(Role.ADMIN, doing)
+    zone = name and str(find_zone(name))
+    await scope.change_policy(doing, setting("time", {"zone": zone}), zone=zone)

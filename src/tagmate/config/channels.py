@@ -18,6 +18,7 @@ from tagmate.config.policy import (
     Rule,
     Schemas,
     Section,
+    Time,
     parse_policy,
 )
 from tagmate.config.settings import Settings
@@ -31,7 +32,7 @@ from tagmate.config.text import (
     version_of,
     write_text,
 )
-from tagmate.core.chat import Channel
+from tagmate.core.chat import Channel, Person
 from tagmate.core.errors import Changed, ConfigError
 
 DEFAULT = "default"
@@ -74,6 +75,15 @@ class ChannelConfig:
     @property
     def approvals(self) -> Approvals:
         return self.table("approvals", Approvals())
+
+    @property
+    def zone(self) -> str:
+        """Empty unless someone has set one."""
+        return self.table("time", Time()).zone
+
+    def localised(self, person: Person) -> Person:
+        """With the channel's zone, if their platform gives none."""
+        return person if person.timezone else replace(person, timezone=self.zone)
 
     def table(self, name: str, base: S) -> S:
         """A table of `tools.toml`, key by key: the channel's over the default's over `base`."""

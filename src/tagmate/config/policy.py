@@ -6,10 +6,19 @@ import tomllib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 from tagmate.config.settings import Level, Span, lowered
-from tagmate.core.errors import ConfigError
+from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.zones import find_zone
 
 Rule = Literal["allow", "ask", "deny"]
 Schemas = Mapping[str, TypeAdapter[Any]]
@@ -55,12 +64,27 @@ class Approvals(Section):
     expire_hours: Span = 24
 
 
+def _zone(written: str) -> str:
+    try:
+        return str(find_zone(written))
+    except TagmateError as error:
+        raise ValueError(str(error).rstrip(".")) from None
+
+
+ZoneName = Annotated[str, AfterValidator(_zone)]
+
+
+class Time(Section):
+    zone: ZoneName = ""  # For people whose platform gives none.
+
+
 def core_schemas() -> dict[str, TypeAdapter[Any]]:
     return {
         "llm": TypeAdapter(Llm),
         "tools": TypeAdapter(dict[str, Annotated[Rule, BeforeValidator(lowered)]]),
         "access": TypeAdapter(Access),
         "approvals": TypeAdapter(Approvals),
+        "time": TypeAdapter(Time),
     }
 
 

@@ -27,7 +27,7 @@ class Person:
     id: str
     name: str
     role: Role
-    timezone: str = "UTC"
+    timezone: str = ""  # Empty where the platform gives none.
 
 
 @dataclass(frozen=True, slots=True)

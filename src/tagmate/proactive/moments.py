@@ -7,7 +7,8 @@ import unicodedata
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from tagmate.core.errors import TagmateError
-from tagmate.proactive.cron import find_zone, time_in_words
+from tagmate.core.zones import find_zone
+from tagmate.proactive.cron import time_in_words
 
 MAX_AHEAD = 5 * 366 * 86400
 _JUST_NOW = 60  # A time this far gone was still ahead when it was written.

@@ -59,8 +59,8 @@ class Scope:
 
     @property
     def person(self) -> Person:
-        admins = self.config.access.admins
-        return with_role(self.services.settings, self.channel, self._person, admins)
+        admins, person = self.config.access.admins, self.config.localised(self._person)
+        return with_role(self.services.settings, self.channel, person, admins)
 
     def reload(self) -> None:
         self._config = None

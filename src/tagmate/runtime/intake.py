@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from tagmate.core.chat import (
@@ -14,10 +15,12 @@ from tagmate.core.chat import (
     Event,
     Listing,
     Message,
+    Person,
     Reaction,
     Role,
     Stop,
 )
+from tagmate.core.errors import ConfigError
 from tagmate.core.platform import Post
 from tagmate.delivery.parcels import Address
 from tagmate.governance import audit
@@ -198,7 +201,7 @@ class Intake:
             channel_id,
             conversation_id,
             kind,
-            message.author,
+            self._localised(message),
             message_id=message_id,
             instruction=instruction,
             owner=services.owner,
@@ -208,6 +211,13 @@ class Intake:
         if kind == "mention":
             tx.then(services.outbox.react, place.channel, message.id, "eyes")
         return None
+
+    def _localised(self, message: Message) -> Person:
+        author = message.author
+        if not author.timezone:
+            with suppress(ConfigError):  # Its run says which file is broken.
+                return self._services.files.of(message.place.channel).localised(author)
+        return author
 
     def _awaiting(self, tx: Tx, channel_id: int, message: Message) -> Run | None:
         thread = message.place.thread

@@ -6,9 +6,10 @@ import zlib
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
-from zoneinfo import ZoneInfo
 
 from tagmate.core.chat import Channel, Person, Role
+from tagmate.core.errors import TagmateError
+from tagmate.core.zones import find_zone
 from tagmate.store.messages import Line
 
 _STANDING = """\
@@ -74,9 +75,14 @@ def window(lines: Sequence[Line]) -> list[str]:
 
 
 def zone(person: Person) -> tzinfo:
+    return _zone_called(person.timezone)
+
+
+@lru_cache(maxsize=1000)  # A name that is not known is looked for on the disk.
+def _zone_called(written: str) -> tzinfo:
     try:
-        return ZoneInfo(person.timezone)
-    except (KeyError, ValueError, OSError):
+        return find_zone(written) if written else UTC
+    except TagmateError:
         return UTC
 
 

@@ -9,6 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tagmate.core.errors import TagmateError
+from tagmate.core.zones import find_zone
 from tagmate.proactive import cron, moments
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -49,10 +50,10 @@ def test_cron_is_read_as_people_write_it():
 def test_zones_are_found_again_by_their_own_name():
     names = {"europe/berlin": "Europe/Berlin", "new york": "America/New_York", "gmt": "UTC"}
     for written, name in (names | {"PST": "America/Los_Angeles", "+5:30": "UTC+05:30"}).items():
-        assert str(cron.find_zone(written)) == str(cron.find_zone(name)) == name
+        assert str(find_zone(written)) == str(find_zone(name)) == name
     for written in ("IST", "Mars/Olympus", "../etc/passwd", "", "Europe"):
         with pytest.raises(TagmateError, match=r"ambiguous|not a time zone"):
-            cron.find_zone(written)
+            find_zone(written)
 
 
 def test_one_moment_in_many_spellings():
@@ -96,7 +97,7 @@ jumbles = st.lists(st.sampled_from([*PIECES.split(), " ", " ", "09:00"]), max_si
 @example("² * * * *")
 @example("*/0 * * * *")
 def test_any_text_is_read_or_refused_plainly(text):
-    readers = cron.parse, cron.find_zone, lambda text: moments.when(None, text, BERLIN)
+    readers = cron.parse, find_zone, lambda text: moments.when(None, text, BERLIN)
     for read in readers:
         try:
             assert read(text)

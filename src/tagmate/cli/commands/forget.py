@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from tagmate.runtime.services import Services
 
 Text = str | None
+UNFINISHED = 3  # The exit status while some of the erased text may still be in DATA_DIR.
+_ON_POSTGRES = (
+    "PostgreSQL keeps the old rows in its files until `VACUUM FULL`, and in its log and replicas "
+    "for as long as it is set to."
+)
 _WHEN = "2027-01-31, 2027-01, '2027-01-31 14:00' (UTC), or how long ago, such as 90d"
 
 
@@ -60,6 +65,8 @@ def forget(
     end = None if until is None else parse_span(until)[1]
     end = end if before is None else parse_span(before)[0]
 
+    settings = common.settings(ctx)
+
     async def work(services: "Services") -> "Outcome | None":
         if pending:
             return await changes.finish(services, by, compact=compact)
@@ -74,16 +81,24 @@ def forget(
         return await changes.forget(services, by, what, compact=compact, progress=_progress)
 
     async def main() -> "Outcome | None":
-        async with common.opened(common.settings(ctx)) as app:
+        async with common.opened(settings) as app:
             return await work(app.services)
 
     if outcome := common.run(main()):
-        count = outcome.count
-        print(f"Erased {_some(count.messages, 'message')} and {_some(count.runs, 'run')}.")
-        for reason in outcome.left:
-            common.say(f"Not finished: {reason}")
+        report(outcome, on_postgres=bool(settings.database_url))
     elif not dry_run:
         raise TagmateError("Nothing was erased. To erase without being asked, add --yes.")
+
+
+def report(outcome: "Outcome", *, on_postgres: bool) -> None:
+    erased = f"{_some(outcome.count.messages, 'message')} and {_some(outcome.count.runs, 'run')}"
+    print(f"Removed {erased}, but not every trace yet." if outcome.left else f"Erased {erased}.")
+    if on_postgres:
+        print(_ON_POSTGRES)
+    for reason in outcome.left:
+        common.say(f"Not finished: {reason}")
+    if outcome.left:
+        raise typer.Exit(UNFINISHED)
 
 
 def _show(what: "Target", channel: Text, shares: Sequence["Share"]) -> None:

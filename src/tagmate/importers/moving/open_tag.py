@@ -129,7 +129,7 @@ def _check_ambient(services: Services, channel: Channel, report: Report) -> None
     if own and own.mode == "on":
         report.note(
             f"Ambient mode is on in {channel.folder}, with a heartbeat and quiet hours. They go "
-            "by UTC unless `[ambient]` in its tools.toml has a `timezone`."
+            "by UTC until an admin there says, for example, `timezone Europe/Berlin`."
         )
     else:
         report.note(f"Ambient mode was on in {channel.folder}. Say `ambient on` there.")

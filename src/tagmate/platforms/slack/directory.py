@@ -59,7 +59,7 @@ class Directory:
             if error.code not in ("user_not_found", "user_not_visible"):
                 raise
             return Person(person_id, person_id, Role.OUTSIDER)
-        zone = string(user.get("tz")) or "UTC"
+        zone = string(user.get("tz"))
         return Person(person_id, name_of(user) or person_id, _role(user, me), zone)
 
     async def _channel(self, channel_id: str) -> Channel:

@@ -37,6 +37,7 @@ class Directory:
         self._owners = Cache(self._owners_of)
         self._described = Cache(self._describe)
         self._guests = Cache(self._finds_guests)
+        self.caches = {"members": self._members, "owners": self._owners, "guests": self._guests}
         self._zones: dict[str, str] = {}
         self.me = Person(api.settings.app_id, "Tagmate", Role.SELF)
 
@@ -59,7 +60,7 @@ class Directory:
             with suppress(PlatformError):
                 role = Role.ADMIN if who in await self._owners.get(chat.id) else role
         name = clean_name(first(entry, "name")) or name or who
-        return Person(who, name, role, self._zones.get(who, "UTC"))
+        return Person(who, name, role, self._zones.get(who, ""))
 
     async def described(self, chat: Reference) -> Reference:
         """The chat with its name and audience. While those can't be had, the last ones stand."""

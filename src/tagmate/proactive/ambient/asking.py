@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from tagmate.core.model import Prompt, Said
+from tagmate.core.zones import find_zone
 from tagmate.proactive import cron
 from tagmate.proactive.ambient.policy import Policy
 from tagmate.proactive.ambient.screening import Candidate
@@ -96,7 +97,7 @@ def prompt(kind: str, reading: Reading, policy: Policy, instructions: str) -> Pr
         if item.stage == ACTIVITY:
             activity.append(f"{n}. {wording.line(line, 400, thread=True)}")
             continue
-        when = item.deadline and cron.time_in_words(item.deadline, cron.find_zone(item.zone))
+        when = item.deadline and cron.time_in_words(item.deadline, find_zone(item.zone))
         parts.append(f"# Perhaps: {item.matter}" + (f", due {when}" if when else ""))
         parts += (
             f"{n}. {wording.line(other, 1500, thread=True)}"

@@ -52,13 +52,13 @@ async def set_mode(scope: Scope, mode: Mode) -> Status:
         raise TagmateError("Ambient mode is for channels. Here I answer every message anyway.")
     tables = (layer.sections.get("ambient") for layer in (scope.config.own, scope.config.inherited))
     zoned = any(table and "timezone" in table.model_fields_set for table in tables)
-    zone = str(wording.zone(scope.person))
+    theirs = scope.person.timezone and not (zoned or scope.config.zone)
 
     def change(document: Any) -> None:
         table = document.setdefault(spelt(document, "ambient"), {})
         table[spelt(table, "mode")] = mode
-        if mode != "off" and not zoned:
-            table["timezone"] = zone
+        if mode != "off" and theirs:
+            table["timezone"] = str(wording.zone(scope.person))
 
     await scope.change_policy(doing, change, mode=mode)
     if mode != "on":

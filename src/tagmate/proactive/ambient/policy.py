@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from tagmate.config.channels import ChannelConfig
-from tagmate.config.policy import Section
+from tagmate.config.policy import Section, ZoneName
 from tagmate.core.chat import Channel
 from tagmate.core.errors import TagmateError
+from tagmate.core.zones import find_zone
 from tagmate.proactive import cron
 
 Mode = Literal["off", "dry-run", "on"]
@@ -43,9 +44,9 @@ def _span(hours: str) -> str:
     return "-".join(f"{minute // 60:02}:{minute % 60:02}" for minute in _minutes(hours))
 
 
-def _checked(tidy: Callable[[str], object], *, optional: bool) -> AfterValidator:
+def _checked(tidy: Callable[[str], object]) -> AfterValidator:
     def check(text: str) -> str:
-        if optional and text.strip().lower() in ("", "off", "none"):
+        if text.strip().lower() in ("", "off", "none"):
             return ""
         try:
             return str(tidy(text))
@@ -57,9 +58,9 @@ def _checked(tidy: Callable[[str], object], *, optional: bool) -> AfterValidator
 
 class Policy(Section):
     mode: Annotated[Mode, BeforeValidator(_mode)] = "off"
-    timezone: Annotated[str, _checked(cron.find_zone, optional=False)] = "UTC"
-    quiet_hours: Annotated[str, _checked(_span, optional=True)] = "19:00-08:00"
-    heartbeat: Annotated[str, _checked(cron.parse, optional=True)] = "0 9-17 * * 1-5"
+    timezone: ZoneName = "UTC"
+    quiet_hours: Annotated[str, _checked(_span)] = "19:00-08:00"
+    heartbeat: Annotated[str, _checked(cron.parse)] = "0 9-17 * * 1-5"
     posts_per_hour: int = Field(default=4, ge=0, le=60)
     posts_per_day: int = Field(default=12, ge=0, le=200)
     budget_percent: float = Field(default=10, ge=0, le=100)
@@ -69,7 +70,7 @@ class Policy(Section):
 
     @property
     def zone(self) -> tzinfo:
-        return cron.find_zone(self.timezone)
+        return find_zone(self.timezone)
 
     @property
     def dry(self) -> bool:
@@ -92,7 +93,8 @@ _OFF = Policy()
 
 def policy_of(config: ChannelConfig, channel: Channel) -> Policy:
     """Where another organisation reads along, only the channel's own file can switch it on."""
-    policy = config.table("ambient", _OFF)
+    base = _OFF.model_copy(update={"timezone": zone}) if (zone := config.zone) else _OFF
+    policy = config.table("ambient", base)
     if policy.mode == "off":
         return policy
     own = config.own.sections.get("ambient")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -9,7 +10,7 @@ from sqlalchemy import BindParameter, bindparam, delete, select, update
 
 from tagmate.core.chat import Message, Reaction
 from tagmate.core.errors import ConfigError
-from tagmate.proactive import cron
+from tagmate.core.zones import find_zone
 from tagmate.proactive.ambient import record
 from tagmate.proactive.ambient.deadlines import CLOSE
 from tagmate.proactive.ambient.policy import Policy, policy_of
@@ -66,7 +67,8 @@ async def on_message(scope: Scope, message: Message, message_id: int) -> None:
     refused = scope.services.refusal(scope.channel, message.author)
     if refused or message.at < time.time() - _NEWS_FOR:
         return
-    said = datetime.fromtimestamp(message.at, wording.zone(message.author))
+    author = replace(message.author, timezone=message.author.timezone or policy.timezone)
+    said = datetime.fromtimestamp(message.at, wording.zone(author))
     found = signs(message.text, said)
     rows = _for_heartbeat(policy, found, said)
     if found and found[0].matter in URGENT:
@@ -172,5 +174,5 @@ def _watch_again(tx: Tx, services: Services, channel_id: int, message_id: int) -
     for item in items:
         if item.stage == AMBIENT:
             record.note(tx, item, "dropped", "It was edited.", policy.dry)
-    said = datetime.fromtimestamp(message.at, cron.find_zone(items[0].zone))
+    said = datetime.fromtimestamp(message.at, find_zone(items[0].zone))
     _watch(tx, channel_id, message_id, _for_heartbeat(policy, signs(message.text, said), said))

@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 
 from tagmate.core.chat import Person, Role
-from tagmate.proactive.cron import find_zone
+from tagmate.core.zones import find_zone
 from tagmate.store.database import Tx
 from tagmate.store.schema import metadata, reference, required, serial
 from tagmate.store.timers import Timer, cancel_timer, set_timer

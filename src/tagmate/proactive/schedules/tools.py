@@ -6,8 +6,8 @@ from dataclasses import replace
 from sqlalchemy import select
 
 from tagmate.core.errors import ToolError
+from tagmate.core.zones import find_zone
 from tagmate.proactive import moments
-from tagmate.proactive.cron import find_zone
 from tagmate.proactive.schedules import changes, commands, firing, rows
 from tagmate.proactive.schedules.changes import Plan
 from tagmate.runtime import wording

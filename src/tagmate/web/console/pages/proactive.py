@@ -8,6 +8,7 @@ from fastapi import Depends, Query, Request, Response
 from pydantic import Field
 
 from tagmate.core.errors import TagmateError
+from tagmate.core.zones import find_zone
 from tagmate.proactive import cron, moments
 from tagmate.proactive.ambient import changes as ambient
 from tagmate.proactive.ambient.changes import MAX_DECISIONS, Decision, Status
@@ -94,7 +95,7 @@ async def add_schedule(viewer: SignedIn, scope: MemberScope, body: NewSchedule) 
         raise TagmateError("A schedule runs in its creator's name, so ask for it in that chat.")
     if bool(body.cron) == bool(body.at):
         raise TagmateError("Give either a cron expression or one time.")
-    zone = cron.find_zone(body.timezone) if body.timezone else wording.zone(scope.person)
+    zone = find_zone(body.timezone) if body.timezone else wording.zone(scope.person)
     when = body.cron or moments.ahead(moments.parse(body.at or "", zone, time.time()), zone)
     made = await schedules.create(scope, schedules.Plan(body.instruction, when, zone))
     return Done(f"It runs {commands.timing(made)}.", made.id)
