@@ -11,13 +11,15 @@ import time
 from itertools import accumulate
 from pathlib import Path
 
-from sqlalchemy import insert
+from sqlalchemy import func, insert, select
 
 from bench.report import Row, Target
 from tagmate.app import running
+from tagmate.cli.commands.forget import UNFINISHED
 from tagmate.config.settings import load_settings
 from tagmate.core.chat import Channel, Message, Person, Place, Role
 from tagmate.governance import audit
+from tagmate.runtime.echo import BLOT
 from tagmate.store import journal
 from tagmate.store.channels import open_conversation, save_channel
 from tagmate.store.database import Tx
@@ -56,7 +58,12 @@ async def _measure(home: Path, count: int) -> list[Row]:
             waits.append((time.monotonic() - sent) * 1000)
             await asyncio.sleep(0.05)
         seconds, after = time.monotonic() - began, os.times()
-    if process.returncode or f"bench): {count:,} messages" not in ended.result()[0].decode():
+        blotted = select(func.count()).where(messages.c.text.contains(BLOT))
+        [damaged] = await app.services.db.read(Tx.one, blotted)
+    if (
+        process.returncode not in (0, UNFINISHED)
+        or f"bench): {count:,} messages" not in ended.result()[0].decode()
+    ):
         raise RuntimeError(f"Forgetting failed: {ended.result()}")
     name = f"forget {count:,} messages"
     return [
@@ -64,6 +71,7 @@ async def _measure(home: Path, count: int) -> list[Row]:
         Row(f"{name}: CPU", sum(after[2:4]) - sum(before[2:4]), "s"),
         Row(f"{name}: storing another, median", statistics.median(waits), "ms", Target(100)),
         Row(f"{name}: storing another, worst", max(waits), "ms", Target(1000)),
+        Row(f"{name}: others' replies that lost words", damaged, ""),
     ]
 
 

@@ -66,6 +66,41 @@ async def test_the_server_blots_a_message_out_of_other_peoples_runs_by_itself(
     assert "recipes" in team.prompt and "wordfish" not in team.prompt
 
 
+async def test_only_what_could_have_read_it_loses_its_wording(team, eraser, monkeypatch):
+    await eraser.start()
+    monkeypatch.setattr(eraser.services.windows, "largest", 2)
+
+    async def much_later(text, *calls, **how):
+        for filler in ("one", "two"):
+            await team.say(filler)
+        return await eraser.ask(text, *calls, **how)
+
+    secret = await team.say(f"Budget talks with Bluebird failed, ref {CANARY}", BOB)
+    await eraser.ask("News?", answer="Window: Bluebird. Check the budget.")
+    await eraser.ask("Again?", answer="Second hand: Bluebird.")
+    await much_later("Name a bird", answer="Unrelated: a bluebird.")
+    await much_later(
+        "Look", ("search_channel_history", {"query": "talks"}), answer="Hit: Bluebird."
+    )
+    await much_later("Who?", answer="Thread: Bluebird.", thread=secret)
+    await much_later("Guess", answer=f"No chance: {CANARY}.")
+    await eraser.delete(GENERAL, secret)
+    assert [text for text in eraser.said() if ":" in text] == [
+        "Window: [erased]. Check the budget.",
+        "Second hand: [erased].",
+        "Unrelated: a bluebird.",
+        "Hit: [erased].",
+        "Thread: [erased].",
+        "No chance: [erased].",
+    ]
+
+    await eraser.services.search.finish(lambda *_: None)
+    fact = await eraser.ask("We buy Kestrel", ("memory_append", {"content": "We buy Kestrel."}))
+    await much_later("Plans?", answer="From memory: Kestrel.")
+    await eraser.delete(GENERAL, fact)
+    assert not eraser.holding("Kestrel") + eraser.holding(CANARY)
+
+
 async def test_a_run_that_had_read_it_is_swept_once_it_ends(team, eraser):
     await eraser.start()
     secret = await team.say(f"It is {CANARY}", BOB)

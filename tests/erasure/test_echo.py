@@ -8,7 +8,7 @@ from tagmate.runtime.echo import Echo, fingerprint
 
 
 def echo_of(said, *remaining):
-    echo = Echo([fingerprint([said])])
+    echo = Echo([fingerprint([(1, said)])])
     echo.allow(remaining)
     return echo
 
@@ -18,13 +18,16 @@ def echo_of(said, *remaining):
     [
         ("pin 90210", "Use 90210.", "Use [erased]."),
         ("the Bluebird deal", "BLUEBIRD's deal", "[erased]'s deal"),
-        ("we will be in it", "So we *will* be\nin time", "So [erased] time"),
+        ("we will sell the firm", "So we *will* sell\nthe firm now", "So [erased] now"),
+        ("my password is swordfish", "Try swordfish.", "Try [erased]."),
+        ("we will be in it", "So we will be in time", "So we will be in time"),
+        ("Budget meeting moved to Friday, 2027", "Friday's budget meeting, 2027", None),
         ("田中さんは退職します", "報告:田中さんは退職。", "報告:[erased]。"),
         ("it is so", "so it is", "so it is"),
     ],
 )
 def test_rare_words_and_quotations_are_blotted(said, written, left):
-    assert echo_of(said, "a deal").blot(written) == left
+    assert echo_of(said, "a deal").blot(written) == (left or written)
 
 
 def test_code_loses_no_plain_word():

@@ -7,13 +7,16 @@ import time
 from dataclasses import replace
 
 import pytest
+import typer
 
+from tagmate.cli.commands import forget
 from tagmate.core.chat import Channel, Message, Person, Place, Role
 from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.report import Report
-from tagmate.erasure import applying, changes, keeper, retention
+from tagmate.erasure import applying, changes, keeper, retention, sweeping
 from tagmate.erasure.people import Who
 from tagmate.importers.storing import store_all
+from tagmate.recall.terms import terms
 from tagmate.store.channels import find_channel, save_channel
 from tests.erasure.columns import CONTENT, KEPT, PERSONAL, REWRITTEN, listed
 from tests.fakes.model import Reply
@@ -271,3 +274,19 @@ async def test_the_command_previews_and_erases_only_when_told_to(team, eraser):
     assert (status, err) == (0, "") and "Erased 1 message and 0 runs." in out
     await team.say(CANARY, BOB)
     assert not eraser.holding(CANARY)
+
+
+async def test_it_is_no_success_until_the_file_is_compacted(team, eraser, capsys, monkeypatch):
+    monkeypatch.setattr(sweeping, "SMALL", 0)
+    await eraser.start()
+    await team.say(CANARY, BOB)
+    await eraser.services.search.finish(lambda *_: None)
+    with pytest.raises(typer.Exit) as ended:
+        forget.report(await eraser.forget(person=BOB), on_postgres=False)
+    out, err = capsys.readouterr()
+    assert ended.value.exit_code == 3 and "not every trace yet" in out and "Erased" not in out
+    assert "still in the bytes" in err and "within about a day" in err
+    word = f"x{terms(CANARY)[0]}"
+    assert eraser.holding(word)
+    forget.report(await changes.finish(eraser.services, eraser.by, compact=True), on_postgres=False)
+    assert not eraser.holding(word) + eraser.holding(CANARY)

@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, select, tuple_, update
 from tagmate.core.chat import Channel
 from tagmate.core.errors import TagmateError
 from tagmate.erasure.hooks import trace
+from tagmate.runtime.echo import NAME
 from tagmate.runtime.erasing import AT_ONCE, Erasure, erase, erase_detail
 from tagmate.runtime.recovery import has_company
 from tagmate.runtime.services import Services
@@ -159,7 +160,7 @@ def _erase_rest(
         covered = outbox.c.channel_id == channel_id, which.where(outbox.c.created_at, None)
         tx.run(update(outbox).where(*unsent, *covered).values(body=None, error=None))
     if names:
-        trace(tx, channel_id, 0, names)
+        trace(tx, channel_id, 0, [(NAME, name) for name in names])
     erase(tx, services, how)
 
 

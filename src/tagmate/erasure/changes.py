@@ -21,9 +21,10 @@ from tagmate.store.tombstones import NEVER, Selection
 
 _c, _m = tombstones.c, messages.c
 _LATER = (
-    "A few old copies of rows may lie in unused parts of the database's pages until it is "
-    "compacted. The server does that at a quiet time, within a day. To do it now, which holds "
-    "replies up meanwhile, run `tagmate forget --pending --compact`."
+    "The erased text can no longer be searched or shown, but its words are still in the bytes of "
+    "tagmate.db: in the word index and in unused parts of pages. They go when the database is "
+    "compacted, which the server does within about a day. To do it now, while replies wait, run "
+    "`tagmate forget --pending --compact`."
 )
 
 

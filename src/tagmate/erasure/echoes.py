@@ -8,6 +8,7 @@ import orjson
 from sqlalchemy import ColumnElement, Table, bindparam, func, select, update
 
 from tagmate.core.chat import Role
+from tagmate.erasure.readers import Readers
 from tagmate.runtime import endings
 from tagmate.runtime.echo import Echo
 from tagmate.runtime.erasing import PLAIN_DETAIL, after_edit, is_chat_detail, restate
@@ -39,7 +40,8 @@ class _Place:
 
 def allow_remaining(tx: Tx, channel_id: int, echo: Echo, latest: int) -> None:
     """Let so many of the channel's latest messages vouch for their words."""
-    theirs = _m.channel_id == channel_id, _m.author_role != int(Role.SELF), ~_m.deleted
+    unprompted = (_m.author_role != int(Role.SELF)) | (_m.at < echo.since)
+    theirs = _m.channel_id == channel_id, unprompted, ~_m.deleted
     query = select(_m.text, _m.author_name, _m.files).where(*theirs).order_by(_m.at.desc())
     for page in tx.connection.execute(query.limit(latest)).partitions(500):
         echo.allow({part for row in page for part in row if part})
@@ -47,13 +49,17 @@ def allow_remaining(tx: Tx, channel_id: int, echo: Echo, latest: int) -> None:
 
 async def blot_store(services: Services, channel_id: int, echo: Echo) -> None:
     """Rows are searched beside the writer, which is given only those that must change."""
+    readers = Readers(services, channel_id, echo)
     for place in _places(channel_id, echo.since):
         [key] = place.table.primary_key
-        listed = await services.db.read(Tx.all, select(key).where(*place.where))
+        listed = await services.db.read(Tx.all, select(key).where(*place.where).order_by(key))
         for start in range(0, len(listed), _PAGE):
             page = key.in_([row[0] for row in listed[start : start + _PAGE]])
-            if found := await services.db.read(_changes, place, page, echo):
-                await services.db.write(_blot, services, place, found, echo)
+            suspects = await services.db.read(_suspects, place, page, echo)
+            # Each reply that is blotted shows who else could have read the wording.
+            for rows in [[row] for row in suspects] if place.table is messages else [suspects]:
+                if rows and (found := await services.db.read(_changes, place, rows, readers)):
+                    await services.db.write(_blot, services, place, found, readers)
 
 
 def _places(channel_id: int, since: float) -> list[_Place]:
@@ -66,28 +72,35 @@ def _places(channel_id: int, since: float) -> list[_Place]:
     first = select(func.min(audit.c.id)).where(audit.c.at >= since).scalar_subquery()
     refused = outbox.c.body.is_not(None), outbox.c.error.is_not(None)
     return [
+        # Replies come first: `Readers` looks at which of them were blotted.
+        _Place(messages, [*ours, ~_m.deleted], _in("text"), _reply),
         _Place(
             approvals, [approvals.c.run_id.in_(their_ids)], _in("arguments", "reason"), _approval
         ),
         _Place(entries, written, _in_entry, _entry),
         _Place(runs, theirs, _in("instruction", "result"), _run),
-        _Place(messages, [*ours, ~_m.deleted], _in("text"), _reply),
         _Place(outbox, [outbox.c.channel_id == channel_id, *refused], _in("body"), _unsent),
         _Place(audit, [audit.c.channel_id == channel_id, audit.c.id >= first], _in_audit, _audit),
     ]
 
 
-def _changes(tx: Tx, place: _Place, page: ColumnElement[bool], echo: Echo) -> Changes:
-    found = ((row, place.blot(echo, row)) for row in tx.all(select(place.table).where(page)))
+def _suspects(tx: Tx, place: _Place, page: ColumnElement[bool], echo: Echo) -> list[Row]:
+    rows = tx.all(select(place.table).where(page).order_by(*place.table.primary_key))
+    return [row for row in rows if place.blot(echo, row)]
+
+
+def _changes(tx: Tx, place: _Place, rows: Sequence[Row], readers: Readers) -> Changes:
+    theirs = (readers.echo_for(tx, row.id if place.table is runs else row.run_id) for row in rows)
+    found = ((row, place.blot(echo, row)) for row, echo in zip(rows, theirs, strict=True))
     return [(row, change) for row, change in found if change]
 
 
-def _blot(tx: Tx, services: Services, place: _Place, found: Changes, echo: Echo) -> None:
+def _blot(tx: Tx, services: Services, place: _Place, found: Changes, readers: Readers) -> None:
     """A row that has changed since it was searched is searched again."""
     [key], known = place.table.primary_key, dict(found)
     rows = tx.all(select(place.table).where(key.in_([row[0] for row in known])))
-    changes = ((row, known.get(row) or place.blot(echo, row)) for row in rows)
-    if still := [(row, change) for row, change in changes if change]:
+    again = _changes(tx, place, [row for row in rows if row not in known], readers)
+    if still := [*((row, known[row]) for row in rows if row in known), *again]:
         place.write(tx, services, still)
 
 

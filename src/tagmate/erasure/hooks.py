@@ -35,8 +35,8 @@ def erase(tx: Tx, services: Services, gone: Erasure) -> None:
             set_timer(tx, Timer(STOPPED, gone.channel_id, str(run.conversation_id), time.time()))
 
 
-def trace(tx: Tx, channel_id: int, said_at: float, texts: Sequence[str] = ()) -> None:
-    """Owe a sweep. The texts are looked for only if some run could have read them."""
+def trace(tx: Tx, channel_id: int, said_at: float, texts: Sequence[tuple[int, str]] = ()) -> None:
+    """Owe a sweep. The texts, by message id, are looked for only if a run has been since."""
     here = select(runs.c.id).where(runs.c.channel_id == channel_id, ~runs.c.erased)
     since = runs.c.ended_at.is_(None), runs.c.ended_at >= said_at
     read = texts and any(tx.one(here.where(ending).limit(1)) for ending in since)
@@ -72,7 +72,7 @@ def _leave_trace(tx: Tx, gone: Erasure) -> None:
     quotable = () if gone.cause == "retention" else gone.messages
     ended = {run.id for run in gone.runs}
     if times:
-        texts = [_wording(row) for row in quotable if row.run_id not in ended]
+        texts = [(row.id, _wording(row)) for row in quotable if row.run_id not in ended]
         trace(tx, gone.channel_id, min(times), texts)
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import delete, func, select, update
 
 from tagmate.core.errors import TagmateError
 from tagmate.erasure import echoes
+from tagmate.erasure.readers import SKEW
 from tagmate.recall import scrub
 from tagmate.runtime.echo import Echo
 from tagmate.runtime.services import Services
@@ -17,7 +18,6 @@ from tagmate.store.migrate import drop_copies
 from tagmate.store.schema import outbox, runs, traces
 
 SMALL = 50_000_000  # Bytes. Compacting such a database holds replies up for under a second.
-SKEW = 5  # Seconds between a platform's clock and ours.
 _AT_ONCE = 8_000_000  # Bytes of fingerprints, which take 15 times as much in memory.
 _VOUCHING = 10_000
 _LOG_SECONDS = 5

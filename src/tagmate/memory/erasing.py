@@ -14,6 +14,7 @@ from tagmate.runtime.echo import Echo
 from tagmate.runtime.erasing import Erasure
 from tagmate.runtime.services import Services
 from tagmate.runtime.timers import TAGMATE
+from tagmate.store import journal
 from tagmate.store.channels import load_channel
 from tagmate.store.database import Tx
 from tagmate.store.schema import messages
@@ -30,6 +31,7 @@ def erase(tx: Tx, services: Services, gone: Erasure) -> None:
         return
     said = _read_again(tx, services, gone) if gone.edited else {}
     found = tx.all(select(sources.c.message_id).where(cited).distinct())
+    journal.cite_standing(tx, [id_ for (id_,) in found])
     changed = [pen.erase(id_, set(terms(said.get(id_, "")))) for (id_,) in found]
     if gone.rest and gone.cause == "forget":
         changed.append(_erase_rest(pen, gone.rest))

@@ -16,6 +16,7 @@ from tagmate.skills.ledger import Edit
 from tagmate.skills.shelf import Found, scan, shelf_of
 from tagmate.skills.tables import skills, sources, uses, versions
 from tagmate.skills.text import Content, revised
+from tagmate.store import journal
 from tagmate.store.database import Tx
 
 _HELD = {"status": "draft", "reason": ledger.SOURCE_GONE}
@@ -29,6 +30,7 @@ def erase(tx: Tx, services: Services, gone: Erasure) -> None:
     tx.run(delete(uses).where(uses.c.run_id.in_([run.id for run in gone.runs])))
     if gone.keep_learned:
         tx.run(delete(sources).where(cited))
+    journal.cite_standing(tx, [id_ for (id_,) in tx.all(select(sources.c.message_id).where(cited))])
     for row in tx.all(_CITING.where(cited).distinct()):
         scope = ledger.own_scope(tx, services, gone.channel_id)
         if row.proposed:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 from sqlalchemy import bindparam, delete, insert, select, update
 
-from tagmate.store.database import Row, Tx, dumps
+from tagmate.store.database import Row, Tx, dumps, upsert
 from tagmate.store.schema import entries, entry_sources, runs
 
 # heard:    ids of the messages that the run read at this point; their text stays in `messages`
@@ -19,6 +19,7 @@ from tagmate.store.schema import entries, entry_sources, runs
 Kind = Literal["heard", "note", "response", "intent", "result", "summary"]
 
 REMOVED = "[Removed: a message that this drew on was edited or deleted.]"
+STANDING = 0  # In place of an entry's id: the text that every prompt of the channel starts with.
 
 
 class Entry(NamedTuple):
@@ -82,6 +83,12 @@ def _entries(rows: Iterable[Row]) -> list[Entry]:
 def sources_of(tx: Tx, entry_ids: Iterable[int]) -> set[int]:
     cited = select(entry_sources.c.message_id).where(entry_sources.c.entry_id.in_(list(entry_ids)))
     return {row.message_id for row in tx.all(cited)}
+
+
+def cite_standing(tx: Tx, message_ids: Iterable[int]) -> None:
+    """These were repeated in standing text, such as a fact, so any run may have read them."""
+    if cited := [{"message_id": id_, "entry_id": STANDING} for id_ in set(message_ids)]:
+        tx.run(upsert(entry_sources).on_conflict_do_nothing(), cited)
 
 
 def is_erased(tx: Tx, run_id: int) -> bool:
