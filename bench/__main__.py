@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from types import ModuleType
 
 from bench import suites
-from bench.report import machine, table
+from bench.report import chart, machine, table
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
@@ -66,7 +66,7 @@ def main() -> int:
     missed = False
     for name in options.suites:
         rows = found[name].run(options)
-        print(f"\n{name}\n{table(rows)}", flush=True)
+        print(f"\n{name}\n{table(rows)}\n{chart(rows)}".rstrip(), flush=True)
         missed |= any(row.verdict == "MISS" for row in rows)
     return int(missed)
 

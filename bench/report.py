@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+BEST = "best peer"  # The one with the lowest value.
+_BAR = 50
+
 
 @dataclass(frozen=True)
 class Target:
@@ -33,9 +36,12 @@ class Row:
     def verdict(self) -> str:
         if self.target is None:
             return ""
-        if self.target.times and self.target.times not in self.peers:
+        peers = dict(self.peers)
+        if peers:
+            peers[BEST] = min(filter(None, peers.values()), default=None)
+        if self.target.times and self.target.times not in peers:
             return "not compared"
-        scale = self.peers[self.target.times] if self.target.times else 1
+        scale = peers[self.target.times] if self.target.times else 1
         if self.value is None or scale is None:
             return "MISS"
         limit = self.target.limit * scale
@@ -58,6 +64,19 @@ def table(rows: Sequence[Row]) -> str:
         "  ".join(f"{c:{a}{w}}" for c, a, w in zip(line, aligns, widths, strict=True)).rstrip()
         for line in lines
     )
+
+
+def chart(rows: Sequence[Row]) -> str:
+    """Bars for the figures that are held against the best peer. Shorter is better."""
+    lines = []
+    for row in rows:
+        if row.target and row.target.times == BEST and row.peers:
+            values = {n: v for n, v in {"tagmate": row.value, **row.peers}.items() if v}
+            lines.append(f"\n{row.figure}, {row.unit}")
+            for name, value in values.items():
+                bar = "█" * max(round(_BAR * value / max(values.values())), 1)
+                lines.append(f"  {name:8}{bar} {_number(value)}")
+    return "\n".join(lines)
 
 
 def machine() -> str:

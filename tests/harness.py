@@ -118,7 +118,10 @@ class Team:
     def rows(self, sql, *args):
         if url := self.env.get("DATABASE_URL"):
             return postgres_rows(url, sql, args)
-        with contextlib.closing(sqlite3.connect(self.data_dir / "tagmate.db", timeout=10)) as db:
+        with (
+            contextlib.closing(sqlite3.connect(self.data_dir / "tagmate.db", timeout=10)) as db,
+            db,
+        ):
             db.row_factory = sqlite3.Row
             return [dict(row) for row in db.execute(sql, args)]
 

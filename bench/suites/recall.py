@@ -23,6 +23,7 @@ from tests.servers import Postgres, postgres_rows
 Question = dict[str, Any]
 
 K = 10
+MODELS = os.environ.get("HF_HOME") or str(Path.home() / ".cache" / "huggingface")
 TARGETS = {("locomo", "local"): 80, ("locomo", "off"): 76}
 LEADS = {"friendsqa": 20}  # Points above plain vectors.
 _CROWD = """
@@ -90,8 +91,7 @@ def recall(question: Question, ids: Iterable[str]) -> float:
 def environment(data: str, mode: str) -> dict[str, str]:
     """No credentials, and the user's own model cache, so that a run downloads nothing."""
     kept = {k: v for k, v in os.environ.items() if k.startswith(("HF_", "PYTHON")) or k == "PATH"}
-    cache = {"HF_HOME": str(Path.home() / ".cache" / "huggingface")}
-    return cache | kept | {"HOME": data, "DATA_DIR": data, "TAGMATE_EMBEDDINGS": mode}
+    return kept | {"HF_HOME": MODELS} | {"HOME": data, "DATA_DIR": data, "TAGMATE_EMBEDDINGS": mode}
 
 
 def tagmate(data: str, mode: str, *args: str, stdin: str = "") -> str:

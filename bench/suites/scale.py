@@ -97,15 +97,15 @@ def search(data: Path, channel_id: int) -> tuple[list[float], list[float], float
         for n, (message_id, text, speaker) in enumerate(rng.choices(said, k=QUERIES + 1)):
             db.execute(_ARRIVE, {"key": f"new{n}", "at": imports.START + n, "id": message_id})
             frame = rng.choice(["{}", f"What did {speaker} say about {{}}?", "{} in March 2021"])
-            began, used = time.perf_counter(), _cpu(process.pid) if n else 0
+            began, used = time.perf_counter(), cpu_ms(process.pid) if n else 0
             print(frame.format(" ".join(text.split()[:6])), file=process.stdin, flush=True)
             if len(json.loads(process.stdout.readline())) != 10:
                 raise RuntimeError("A search found too little.")
             waits.append((time.perf_counter() - began) * 1000)
-            cpu.append(_cpu(process.pid) - used)
-        if len(family := _family(process.pid)) < 2:
+            cpu.append(cpu_ms(process.pid) - used)
+        if len(members := family(process.pid)) < 2:
             raise RuntimeError("The embedding model did not load.")
-        return waits, cpu, sum(map(_peak, family))
+        return waits, cpu, sum(map(peak_mib, members))
 
 
 async def replies(*homes: Path) -> list[tuple[float, float]]:
@@ -120,24 +120,24 @@ async def replies(*homes: Path) -> list[tuple[float, float]]:
             taken[await team.spawn()] = []
         for n in range(2 * REPLIES):  # The first half fills the empty store's context window.
             for team, times in taken.items():
-                began, used = time.perf_counter(), _cpu(team.process.pid)
+                began, used = time.perf_counter(), cpu_ms(team.process.pid)
                 ts = await team.slack.mention(LARGE, ALICE, f"Question {n}")
-                while not team.slack.replies(LARGE, ts):  # noqa: ASYNC110
+                while not team.slack.replies(LARGE, ts):
                     await asyncio.sleep(0.001)
                 waited = (time.perf_counter() - began) * 1000
                 await asyncio.sleep(0.05)
-                times.append((_cpu(team.process.pid) - used, waited))
+                times.append((cpu_ms(team.process.pid) - used, waited))
     return [tuple(np.median(times[REPLIES:], axis=0)) for times in taken.values()]
 
 
-def _family(pid: int) -> list[int]:
+def family(pid: int) -> list[int]:
     return [pid, *descendants(pid)]
 
 
-def _cpu(pid: int) -> float:
+def cpu_ms(pid: int) -> float:
     # The kernel's clock id for another process's CPU time.
-    return sum(time.clock_gettime(~member << 3 | 2) for member in _family(pid)) * 1000
+    return sum(time.clock_gettime(~member << 3 | 2) for member in family(pid)) * 1000
 
 
-def _peak(pid: int) -> float:
+def peak_mib(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024

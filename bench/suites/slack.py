@@ -14,14 +14,17 @@ from pathlib import Path
 
 import platformdirs
 
-from bench.report import Row, Target
+from bench.report import BEST, Row, Target
 from bench.slackrig.__main__ import run as run_scenario
 from bench.slackrig.rig import Options
 from bench.slackrig.scenarios import SCENARIOS
 from bench.slackrig.workspace import Json
+from bench.suites.recall import MODELS, embed
 
 PEER = Path(__file__).resolve().parents[1] / "peers" / "peer"
-HALF = Target(0.5, times="nanobot")
+# On default settings, with the embedding model where an earlier start would have left it.
+TAGMATE = ["env", f"HF_HOME={MODELS}", Path(sys.executable).with_name("tagmate"), "serve"]
+HALF, BELOW = Target(0.5, times=BEST), Target(1, times=BEST)
 NONE = Target(0)
 QUIET_SECONDS = 10  # With no answer or model call for this long, what is missing is lost.
 
@@ -38,18 +41,18 @@ class Figure:
 
 
 FIGURES = (
-    Figure("start", "first.answer_s", "first answer", "s"),
+    Figure("start", "first.answer_s", "first answer", "s", BELOW),
     Figure("start", "again.answer_s", "answer after restart", "s"),
-    Figure("start", "idle_rss_mib", "idle memory", "MiB"),
+    Figure("start", "idle_rss_mib", "idle memory", "MiB", BELOW),
     Figure("latency", "cpu_ms_per_turn", "CPU per turn", "ms", HALF),
     Figure("latency", "to_answer_ms.p50", "p50 to answer", "ms", HALF),
     Figure("latency", "to_answer_ms.p95", "p95 to answer", "ms"),
-    Figure("latency", "prompt_bytes_per_mention", "prompt", "bytes"),
-    Figure("latency", "prefix_share", "cacheable share"),
+    Figure("latency", "prompt_bytes_per_mention", "prompt", "bytes", HALF),
+    Figure("latency", "prefix_share", "cacheable share", "", Target(0.9, at_least=True)),
     Figure("burst", "makespan_s", "200 mentions", "s", HALF),
     Figure("burst", "cpu_ms_per_turn", "CPU per turn", "ms"),
     Figure("threads", "makespan_s", "10 threads", "s"),
-    Figure("chatter", "cpu_ms_per_message", "CPU per message", "ms"),
+    Figure("chatter", "cpu_ms_per_message", "CPU per message", "ms", Target(1)),
     Figure("chatter", "posts", "unasked posts", "", NONE, max),
     Figure("crash", "in_flight.once", "answered once", "of 20", Target(20, at_least=True), min),
     Figure("crash", "offline.once", "caught up", "of 5", Target(5, at_least=True), min),
@@ -59,12 +62,13 @@ FIGURES = (
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     bots = ("tagmate", "nanobot", "hermes")
-    parser.add_argument("--bots", nargs="+", choices=bots, default=bots[:2])
+    parser.add_argument("--bots", nargs="+", choices=bots, default=bots)
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--keep", type=Path, help="keep logs, data and prompts in this folder")
 
 
 def prepare(options: argparse.Namespace) -> None:
+    asyncio.run(embed([["Fetch the model."]]))
     # The vocabulary is installed last, so an interrupted install is done again.
     if set(options.bots) != {"tagmate"} and not any(_peers().glob("tiktoken/*")):
         print(f"Installing the peers in {_peers()}", file=sys.stderr)
@@ -91,8 +95,7 @@ def _peers() -> Path:
 
 
 def _measure(bot: str, scenario: str, keep: Path | None) -> Json:
-    tagmate = [Path(sys.executable).with_name("tagmate"), "serve"]
-    words = tagmate if bot == "tagmate" else [PEER, bot, _peers()]
+    words = TAGMATE if bot == "tagmate" else [PEER, bot, _peers()]
     rig = Options(f"exec {shlex.join(map(str, words))}", 120, QUIET_SECONDS, 8, False)
     with tempfile.TemporaryDirectory() as scratch:
         root = (keep or Path(scratch)).resolve()

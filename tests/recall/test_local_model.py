@@ -23,6 +23,7 @@ async def test_meaning_is_indexed_in_the_background_and_the_model_comes_and_goes
     team, model_folder, monkeypatch
 ):
     monkeypatch.setattr(indexer, "EVERY_SECONDS", 0.02)
+    monkeypatch.setattr(indexer, "GATHER_SECONDS", 0.02)
     await team.start(TAGMATE_EMBEDDINGS="local", HF_HOME=model_folder.parents[3], HF_HUB_OFFLINE=1)
     services = team.app.services
     for text in ("My vehicle broke down", "Lunch is at noon", "我们决定迁移数据库", "今天天气很好"):

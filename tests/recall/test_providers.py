@@ -36,6 +36,7 @@ class FakeEmbeddings(FakeModel):
 @pytest.fixture
 async def provider(team, monkeypatch):
     monkeypatch.setattr(indexer, "EVERY_SECONDS", 0.02)
+    monkeypatch.setattr(indexer, "GATHER_SECONDS", 0.02)
     monkeypatch.setattr(indexer, "SURVEY_SECONDS", 0.1)
     async with FakeEmbeddings() as fake:
         team.env |= {"OPENAI_BASE_URL": fake.url, "COMPATIBLE_BASE_URL": fake.url}

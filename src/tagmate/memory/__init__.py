@@ -15,7 +15,7 @@ def register(registry: Registry) -> None:
     registry.add_policy("memory", prompt.Policy)
     registry.section(views.section)
     registry.briefing(views.briefing)
-    registry.on_message(queue.on_message)
+    registry.on_stored(queue.on_stored)
     registry.job(queue.KIND)(queue.job)
     registry.job(file.JOB)(file.job)
     registry.add_kind(Kind(queue.KIND, "never", perform=curation.perform))

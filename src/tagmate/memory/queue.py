@@ -1,5 +1,6 @@
 """When curation happens, and what it reads."""
 
+import contextlib
 import re
 import time
 from collections.abc import Sequence
@@ -76,15 +77,14 @@ def wanted(scope: Scope) -> bool:
     return policy(scope).curate and scope.config.rule("memory_append") in (None, "allow")
 
 
-async def on_message(scope: Scope, message: Message, message_id: int) -> None:
+def on_stored(
+    tx: Tx, services: Services, channel_id: int, message: Message, message_id: int
+) -> None:
     """Only those who may ask can teach."""
-    if scope.services.refusal(scope.channel, message.author):
-        return
-    try:
-        if wanted(scope):
-            await scope.db.write(put, scope.channel_id, message_id)
-    except ConfigError:
-        return  # Whoever asks here next is told which file is broken.
+    scope = Scope(services, channel_id, message.place.channel, message.author)
+    with contextlib.suppress(ConfigError):  # Whoever asks here next is told which file is broken.
+        if wanted(scope) and not services.refusal(scope.channel, message.author, scope.config):
+            put(tx, channel_id, message_id)
 
 
 def put(tx: Tx, channel_id: int, message_id: int) -> None:

@@ -6,13 +6,12 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
-from sqlalchemy.exc import DatabaseError
 
 from tagmate.core.errors import TagmateError
-from tagmate.core.search import Embedder
+from tagmate.core.search import MESSAGE, Embedder
 from tagmate.recall import queue
 from tagmate.recall.embedding.local import Progress
-from tagmate.store.database import Database, Row
+from tagmate.store.database import Database, Row, StoreError
 
 log = structlog.get_logger()
 
@@ -20,6 +19,9 @@ Choose = Callable[[int], Awaitable[Embedder | None]]  # A channel's embedder.
 
 EVERY_SECONDS = 3.0
 SURVEY_SECONDS = 60.0  # How soon a channel's new model is noticed, and a failed one tried again.
+# New messages wait this long for their vectors, which are far cheaper in batches. Meanwhile they are
+# found by their words, and are in the prompt's window.
+GATHER_SECONDS = 60.0
 _WORDS_BATCH, _VECTORS_BATCH = 100, 64
 _BULK = 4000
 
@@ -44,6 +46,7 @@ class Indexer:
     async def keep_vectors(self) -> None:
         """Shelves take turns, so that a new fact never waits for a long history."""
         surveyed, behind = -SURVEY_SECONDS, list[Row]()
+        due: dict[int, float] = {}
         while self._choose:
             await asyncio.sleep(0 if behind else EVERY_SECONDS)
             if survey := time.monotonic() - surveyed > SURVEY_SECONDS:
@@ -51,10 +54,16 @@ class Indexer:
                 self._resting.clear()
             try:
                 shelves = await self._db.read(queue.all_shelves, only_behind=not survey)
-            except DatabaseError as error:
+            except StoreError as error:
                 shelves = []
                 self._report(error)
-            behind = [shelf for shelf in shelves if await self._turn(shelf)]
+            now = time.monotonic()
+            waiting = (s.id for s in shelves if s.kind == MESSAGE and s.newest > s.embedded)
+            due = {shelf_id: due.get(shelf_id, now + GATHER_SECONDS) for shelf_id in waiting}
+            behind = [s for s in shelves if due.get(s.id, now) <= now and await self._turn(s)]
+            for shelf in shelves:
+                if due.get(shelf.id, now) < now and shelf not in behind:
+                    del due[shelf.id]  # It has caught up, so what comes next gathers anew.
 
     async def catch_up(self, channel_id: int) -> None:
         """Before a search: what was just said must be found. A long backlog is not waited for."""

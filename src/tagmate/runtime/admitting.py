@@ -28,7 +28,7 @@ async def admit(ctx: Context) -> None:
     services, run = ctx.services, ctx.run
     asked = run.message_id and run.requester.role != Role.BOT  # Only a plugin lets a bot in.
     if refusal := closed_because(services.settings, ctx.channel) or (
-        asked and services.refusal(ctx.channel, ctx.person)
+        asked and services.refusal(ctx.channel, ctx.person, ctx.config)
     ):
         raise NotAllowed(refusal)
     rule = ctx.config.access.outsiders

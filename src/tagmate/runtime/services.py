@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tagmate.config.channels import ChannelFiles
+from tagmate.config.channels import ChannelConfig, ChannelFiles
 from tagmate.config.settings import Settings
 from tagmate.core.backend import Backend
 from tagmate.core.chat import Channel, Person
@@ -46,12 +46,14 @@ class Services:
     def platform(self, channel: Channel) -> Platform:
         return self.registry.platforms[channel.platform]
 
-    def refusal(self, channel: Channel, person: Person) -> str | None:
+    def refusal(
+        self, channel: Channel, person: Person, config: ChannelConfig | None = None
+    ) -> str | None:
         """Why this person can't start, steer or stop work here, if that is so."""
         if refusal := refused_because(self.settings, channel, person):
             return refusal
         try:
-            return unlisted_because(self.files.of(channel).access, channel, person)
+            return unlisted_because((config or self.files.of(channel)).access, channel, person)
         except ConfigError:  # Every run here is refused, naming the file and line.
             return None
 
