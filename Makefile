@@ -5,7 +5,7 @@ NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: run test lint bench lock
+.PHONY: run test lint bench chaos soak lock
 
 run: .venv/.run .env
 	@exec $(BIN)/tagmate --env-file .env $(ARGS)
@@ -22,6 +22,12 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m bench $(ARGS)
+
+chaos: .venv/.dev
+	$(BIN)/python -m bench.chaos $(ARGS)
+
+soak: .venv/.dev
+	$(BIN)/python -m bench.chaos.soak $(ARGS)
 
 lock: | $(BIN)/uv
 	$(BIN)/uv lock --quiet --python $(BIN)/python

@@ -45,6 +45,10 @@ class Bot:
         self._process.wait()
         self._process = None
 
+    def pids(self) -> list[int]:
+        """Its own first, then its descendants'."""
+        return sorted(self._tree(), key=lambda pid: pid != self._process.pid)
+
     def cpu_ms(self) -> float:
         """User and system time of the tree, with that of the children it has reaped."""
         ticks = sum(int(n) for stat in self._tree().values() for n in stat[CPU_TICKS])

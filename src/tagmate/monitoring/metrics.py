@@ -1,5 +1,6 @@
 """Prometheus metrics. No label names a channel or a person, or holds a model's words."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -105,6 +106,7 @@ class Metrics(Watcher):
     def _own(self, app: App | None) -> Iterator[Metric]:
         yield _gauge("info", "Always 1", {(self._version, self._role): 1}, "version", "role")
         yield _gauge("serving", "0 while it starts, stands by or stops", {(): bool(app)})
+        yield _gauge("tasks", "Unfinished asyncio tasks", {(): len(asyncio.all_tasks())})
         platforms = {(box.name,): box.is_connected for box in app.inboxes} if app else {}
         yield _gauge("platform_connected", "1 while it listens", platforms, "platform")
 

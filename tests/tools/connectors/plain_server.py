@@ -39,7 +39,7 @@ def note(file, line):
 def call(folder, name, text):
     if name == "book":
         note(folder / "ledger", text)
-    if text == "die":
+    if str(text).startswith("die"):
         os._exit(1)
     if text == "stall":
         time.sleep(600)

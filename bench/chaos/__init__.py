@@ -1,0 +1,1 @@
+"""One `tagmate serve` on all four fake platforms, under faults. bench/README.md describes it."""
