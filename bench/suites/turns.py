@@ -91,9 +91,13 @@ class Turns:
 
     async def _turn(self, channel: str, thread: str | None) -> tuple[float, float, float]:
         await self.team.idle()
-        posts, cpu, began = len(self.slack.messages[channel]), cpu_ms(self.pid), time.perf_counter()
+        posts, cpu, began = (
+            self.slack.messages[channel].values(),
+            cpu_ms(self.pid),
+            time.perf_counter(),
+        )
         await self.slack.mention(channel, ALICE, "How do I roll back service 7?", thread=thread)
-        while len(self.slack.messages[channel]) < posts + 2:
+        while "Done." not in next(reversed(posts))["text"]:
             await asyncio.sleep(0.001)
         waited = time.perf_counter() - began
         await asyncio.sleep(0.1)

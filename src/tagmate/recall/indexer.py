@@ -19,8 +19,8 @@ Choose = Callable[[int], Awaitable[Embedder | None]]  # A channel's embedder.
 
 EVERY_SECONDS = 3.0
 SURVEY_SECONDS = 60.0  # How soon a channel's new model is noticed, and a failed one tried again.
-# New messages wait this long for their vectors, which are far cheaper in batches. Meanwhile they are
-# found by their words, and are in the prompt's window.
+# New messages wait this long for their vectors, which are far cheaper in batches. Meanwhile they
+# are found by their words, and are in the prompt's window.
 GATHER_SECONDS = 60.0
 _WORDS_BATCH, _VECTORS_BATCH = 100, 64
 _BULK = 4000
