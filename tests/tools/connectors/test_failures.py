@@ -169,3 +169,16 @@ async def test_the_sdk_is_not_imported_without_a_server(team):
     assert "no connectors" in (await team.ask("mcp")).text
     imported = {line.rpartition("|")[2].strip().split(".")[0] for line in team.log.splitlines()}
     assert "sqlalchemy" in imported and not {"mcp", "ddgs", "trafilatura"} & imported
+
+
+async def test_requests_that_wait_together_for_a_start_all_get_its_tools(team, desk, monkeypatch):
+    monkeypatch.setattr(link, "HOLD_SECONDS", 60)
+    (desk.folder / "hang").touch()
+    define(team, desk.entry())
+    await team.start()
+    for _ in range(3):
+        await team.slack.mention(GENERAL, ALICE, "hi")
+    await team.until(lambda: len(team.slack.replies(GENERAL)) == 3, 60)  # Each has its draft.
+    (desk.folder / "hang").unlink()
+    await team.idle()
+    assert ["mcp__desk__book" in str(body["tools"]) for body in team.model.requests] == [True] * 3

@@ -25,7 +25,8 @@ class Pool:
     def links(self, scope: Scope) -> dict[str, Link]:
         """The servers that are on here. Asking starts them, and stops any that no longer are."""
         folder = scope.channel.folder
-        old, links = self._links.pop(folder, {}), {}
+        # A copy, since other runs may be waiting on what they were given.
+        old, links = dict(self._links.pop(folder, {})), {}
         for name, offer in offers(scope.config, folder, scope.channel.shared).items():
             if offer.on:
                 same = name in old and old[name].offer == offer
