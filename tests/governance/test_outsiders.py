@@ -46,6 +46,7 @@ async def test_a_shared_channel_keeps_to_its_own_and_says_so_once(team, handbook
     assert await inherited(team, SHARED) == (False, False)
 
 
+@pytest.mark.both_engines
 async def test_a_guest_who_joins_or_leaves_changes_it_at_once(team, handbook):
     await start(team, handbook)
     assert await inherited(team, GENERAL) == (True, False)

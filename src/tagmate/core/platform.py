@@ -201,6 +201,23 @@ class Guests(Protocol):
         """Whether guests can read a channel. Each run asks, so remember the answer."""
 
 
+class Remembered(Protocol):
+    """Such as `platforms.cache.Cache`."""
+
+    on_forget: Callable[[str | None], None]  # Told each key that is dropped. None is all of them.
+
+    def forget(self, key: str) -> None: ...
+
+    def clear(self) -> None: ...
+
+
+@runtime_checkable
+class Remembers(Protocol):
+    @property
+    def caches(self) -> Mapping[str, Remembered]:
+        """Those that events correct. In a cluster, all forget what the one that listens does."""
+
+
 @runtime_checkable
 class Streams(Protocol):
     """Native streaming. `text` is only what is new; `steps` are only those that changed."""

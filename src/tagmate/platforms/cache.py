@@ -21,6 +21,7 @@ class Cache(Generic[T]):
         self._fetch, self._fresh = fetch, fresh
         self._entries: dict[str, tuple[float, T]] = {}
         self._flights: dict[str, asyncio.Task[T]] = {}
+        self.on_forget: Callable[[str | None], None] = lambda key: None
 
     async def get(self, key: str) -> T:
         if self.is_fresh(key):
@@ -43,10 +44,12 @@ class Cache(Generic[T]):
     def forget(self, key: str) -> None:
         self._entries.pop(key, None)
         self._flights.pop(key, None)  # Its answer may predate the change.
+        self.on_forget(key)
 
     def clear(self) -> None:
         self._entries.clear()
         self._flights.clear()
+        self.on_forget(None)
 
     def cancel(self) -> None:
         for flight in self._flights.values():

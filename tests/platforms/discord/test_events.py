@@ -6,8 +6,18 @@ import random
 
 import pytest
 
-from tagmate.core.chat import ChannelUpdate, Click, Deletion, Listing, Message, Reaction, Role
+from tagmate.core.chat import (
+    Channel,
+    ChannelUpdate,
+    Click,
+    Deletion,
+    Listing,
+    Message,
+    Reaction,
+    Role,
+)
 from tagmate.core.errors import PlatformError
+from tagmate.platforms.discord import directory
 from tests.fakes.discord import ADMIN, ALICE, BOB, BOT, OTHER_BOT, OWNER, spec
 from tests.fakes.discord.world import ADMINISTRATOR, FORUM, VIEW, VOICE, Room
 
@@ -252,3 +262,11 @@ async def test_recorded_events_replay(idle, discord):
         expected = [EXPECTED[name]] if name in EXPECTED else []
         assert list(map(summary, await idle.heard())) == expected, name
     assert EXPECTED.keys() <= recorded.keys() and not idle.gaps
+
+
+async def test_a_process_that_does_not_listen_notices_a_closed_channel(idle, discord, monkeypatch):
+    channel = Channel("discord", idle.server.id, idle.general.id)
+    assert await idle.adapter.has_member(channel, ALICE)
+    await discord.overwrite(idle.general, ALICE, deny=VIEW)
+    monkeypatch.setattr(directory, "UNHEARD_SECONDS", 0)
+    assert not await idle.adapter.has_member(channel, ALICE)

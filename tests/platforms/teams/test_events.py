@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagmate.core.chat import ChannelUpdate, Click, Message, Reaction, Role
-from tagmate.platforms.teams import reading
+from tagmate.platforms.teams import ADAPTER, reading
 from tests.fakes.teams import ADMIN, ALICE, APP, BOB, GUEST, OUTSIDER
 from tests.fakes.teams.tenant import BOT, CARD
 
@@ -173,3 +173,15 @@ def _summary(event):
             return "click", event.place.thread
         case Reaction():
             return event.emoji, event.message_id
+
+
+async def test_a_process_that_does_not_listen_knows_chats_that_came_after_its_start(
+    bot, teams, channel
+):
+    worker = ADAPTER.open(teams.env, bot.home)
+    message = await bot.hears(channel)
+    where = message.place.channel
+    assert worker.link(message.place, message.id) == bot.adapter.link(message.place, message.id)
+    assert (await worker.person(where, message.author.id)).role == message.author.role
+    assert await worker.has_guests(where) == await bot.adapter.has_guests(where)
+    await worker.close()

@@ -14,6 +14,7 @@ from tagmate.platforms.shapes import Json, first, record, records
 
 _UNKNOWN_USER = 10013
 _DIRECT = 1
+UNHEARD_SECONDS = 60  # For which a process that does not listen believes what it read of a server.
 
 
 def direct_chat(room_id: str) -> Channel:
@@ -27,6 +28,7 @@ class Directory:
         self._loading = asyncio.Lock()
         self.joined: set[str] = set()
         self.servers: dict[str, Server] = {}
+        self._read_at: dict[str, float] = {}
         self.outages: dict[str, float] = {}  # Servers whose events stopped, and since when.
         self.members = Cache(self._member)  # By "server/user". A direct chat has no server.
         self.partners: Recent[str, str] = Recent()  # Whom each direct chat is with.
@@ -34,11 +36,17 @@ class Directory:
         self.titles: Recent[str, str] = Recent()  # For the threads that mentions will open.
 
     async def server(self, server_id: str) -> Server:
-        if server_id not in self.servers:
+        if not self._is_current(server_id):
             async with self._loading:
-                if server_id not in self.servers:
-                    self.servers.setdefault(server_id, await self._load(server_id))
+                if not self._is_current(server_id):
+                    server = await self._load(server_id)
+                    if not self._is_current(server_id):  # The Gateway may have told of it since.
+                        self.servers[server_id], self._read_at[server_id] = server, time.monotonic()
         return self.servers[server_id]
+
+    def _is_current(self, server_id: str) -> bool:
+        recent = self._read_at.get(server_id, 0) > time.monotonic() - UNHEARD_SECONDS
+        return server_id in self.servers and bool(self._me or recent)
 
     async def _load(self, server_id: str) -> Server:
         call, server = self._api.call, Server(server_id, (await self._api.identity()).id)

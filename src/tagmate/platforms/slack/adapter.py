@@ -49,6 +49,7 @@ class Slack:
         )
         self._api = Api(bot_token, app_token, api_url)
         self._directory = Directory(self._api)
+        self.caches = {"people": self._directory.people, **self._directory.guests.caches}
         self._translator = Translator(self._api, self._directory)
         self._history = History(self._api, self._directory, self._translator)
         self._sessions = Sessions(self._api)

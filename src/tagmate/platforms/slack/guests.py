@@ -23,6 +23,7 @@ class Guests:
         self._api = api
         self._all = Cache(self._list, 3600)
         self._present = Cache(self._any_in)
+        self.caches = {"guests": self._all, "present": self._present}
 
     async def are_in(self, channel_id: str) -> bool:
         return bool(await self._all.get(_EVERYONE)) and await self._present.get(channel_id)

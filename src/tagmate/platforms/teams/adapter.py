@@ -41,6 +41,7 @@ class Teams:
         self._settings, self._api = settings, Api(settings)
         self._references = References(folder / "chats")
         self._directory = Directory(self._api, self._references)
+        self.caches = self._directory.caches
         self._files = Files(self._api, folder)
         self._translator = Translator(settings, self._references, self._directory, self._files)
         self._history = History(self._api, self._references, self._directory, self._translator)
@@ -51,6 +52,7 @@ class Teams:
         self._endpoint.hosting.reachable()
 
     async def listen(self, inbox: Inbox) -> None:
+        self._references.take_over()
         tasks = Tasks()
         tasks.start(self._tidy(), "teams files")
         try:
@@ -112,11 +114,11 @@ class Teams:
         return await self._post(chat.conversation(place.thread, "activities"), activity)
 
     def thread_of(self, place: Place, message_id: str) -> str:
-        chat = self._references.known.get(place.channel.id)
+        chat = self._references.find(place.channel)
         return place.thread or (message_id if chat and chat.type == "channel" else "")
 
     def link(self, place: Place, message_id: str) -> str | None:
-        chat = self._references.known.get(place.channel.id)
+        chat = self._references.find(place.channel)
         if not (chat and chat.in_graph and message_id.isdecimal()):
             return None
         query = {"context": '{"contextType":"chat"}'}

@@ -26,7 +26,7 @@ class Shelf:
         self._folder, self._keep = folder, keep_seconds
         self._writing = asyncio.Lock()
 
-    def _path(self, key: str) -> Path:
+    def path(self, key: str) -> Path:
         return self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def paths(self) -> list[Path]:
@@ -34,16 +34,16 @@ class Shelf:
 
     async def get(self, key: str) -> bytes | None:
         try:
-            return await asyncio.to_thread(self._path(key).read_bytes)
+            return await asyncio.to_thread(self.path(key).read_bytes)
         except FileNotFoundError:
             return None
 
     async def put(self, key: str, content: bytes) -> None:
         async with self._writing:
-            await asyncio.to_thread(self._write, self._path(key), content)
+            await asyncio.to_thread(self._write, self.path(key), content)
 
     def remove(self, key: str) -> None:
-        self._path(key).unlink(missing_ok=True)
+        self.path(key).unlink(missing_ok=True)
 
     def expire(self) -> None:
         for path in self.paths():
@@ -106,20 +106,37 @@ class Reference:
 
 
 class References:
+    """Only the process that listens writes them. Any other reads each afresh when it needs it."""
+
     def __init__(self, folder: Path) -> None:
         self._shelf = Shelf(folder)
         self.known: dict[str, Reference] = {}
         self._saved: dict[str, Reference] = {}
-        for path in self._shelf.paths():
-            try:
-                reference = Reference(**orjson.loads(path.read_bytes()))
-            except (ValueError, TypeError):
-                log.warning("teams.reference_unreadable", path=str(path))
-            else:
-                self.known[reference.id] = self._saved[reference.id] = reference
+        self._writes = False
+
+    def take_over(self) -> None:
+        if not self._writes:
+            self._writes = True
+            for path in self._shelf.paths():
+                self._load(path)
+
+    def _load(self, path: Path) -> None:
+        try:
+            reference = Reference(**orjson.loads(path.read_bytes()))
+        except FileNotFoundError:
+            pass
+        except (ValueError, TypeError):
+            log.warning("teams.reference_unreadable", path=str(path))
+        else:
+            self.known[reference.id] = self._saved[reference.id] = reference
+
+    def find(self, channel: Channel) -> Reference | None:
+        if not self._writes:
+            self._load(self._shelf.path(channel.id))
+        return self.known.get(channel.id)
 
     def of(self, channel: Channel) -> Reference:
-        if reference := self.known.get(channel.id):
+        if reference := self.find(channel):
             return reference
         raise PlatformError("Teams has not told me where that chat is. Mention me there once.")
 

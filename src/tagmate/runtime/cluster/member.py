@@ -13,6 +13,7 @@ from tagmate.config.settings import Settings
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.core.news import News, Subscription
+from tagmate.core.platform import Remembered, Remembers
 from tagmate.core.tasks import Tasks
 from tagmate.delivery import relay
 from tagmate.platforms.local.platform import Shown
@@ -22,7 +23,7 @@ from tagmate.runtime.cluster.volume import Volume
 from tagmate.runtime.cluster.worker import Advancer
 from tagmate.runtime.services import Services
 from tagmate.store.bus import Bus
-from tagmate.store.database import Database
+from tagmate.store.database import Database, Tx
 
 _SHOWN = TypeAdapter(tuple[str, str, Shown])
 _NEWS_EVERY = 0.25
@@ -56,6 +57,7 @@ class Member:
             )
         if self._role in ("web", "gateway"):  # Without a role, the gateway serves the console.
             self.bus.handlers["news"] = lambda tx, topics: tx.then(_deliver, services.news, topics)
+        self._forget_together(services)
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self.listening())
             services.news.outgoing = Subscription()
@@ -77,6 +79,29 @@ class Member:
             yield
         finally:
             await self._tasks.drain(0)
+
+    def _forget_together(self, services: Services) -> None:
+        """Only the gateway hears that a guest has joined, but a worker decides what they see."""
+        caches: dict[str, Remembered] = {
+            f"{platform.name} {name}": cache
+            for platform in services.registry.platforms.values()
+            if isinstance(platform, Remembers)
+            for name, cache in platform.caches.items()
+        }
+
+        def tell(name: str, key: str | None) -> None:
+            self.bus.send("forget", (name, key))
+
+        def hear(tx: Tx, body: Any) -> None:
+            name, key = body
+            if cache := caches.get(name):
+                tx.then(cache.clear if key is None else partial(cache.forget, key))
+
+        if services.leads:
+            for name, cache in caches.items():
+                cache.on_forget = partial(tell, name)
+        else:
+            self.bus.handlers["forget"] = hear
 
     async def _pass_on(self, news: Subscription) -> None:
         while True:
