@@ -6,13 +6,22 @@ import signal
 from pathlib import Path
 
 import pytest
+from sqlalchemy import text
 from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer
 
 from tagmate.app import running
 from tagmate.config.settings import load_settings
 from tagmate.core.news import RUNS
+from tagmate.core.platform import Post
+from tagmate.delivery import relay
+from tagmate.delivery.outbox import Glimpse
 from tagmate.runtime.cluster.workflow import Conversation
+from tagmate.runtime.endings import reply_address
+from tagmate.store import bus
+from tagmate.store.database import Database, Tx
+from tagmate.store.runs import find_runs
+from tagmate.store.schema import runs
 from tests.cluster import Cluster
 from tests.fakes.model import Reply
 from tests.fakes.slack import ALICE, GENERAL
@@ -109,3 +118,43 @@ async def test_the_console_shows_a_workers_draft_live_and_stops_it(team, cluster
 async def test_a_workflow_that_an_earlier_release_left_waiting_still_replays():
     history = WorkflowHistory.from_json("tagmate-1", WAITING.read_text())
     assert not (await Replayer(workflows=[Conversation]).replay_workflow(history)).replay_failure
+
+
+async def listen_until(team, notices, condition):
+    listening = asyncio.create_task(notices.listen())
+    await team.until(condition)
+    listening.cancel()
+    await asyncio.wait([listening])
+
+
+async def test_a_notice_from_before_a_long_outage_is_handled_before_it_is_pruned(team, postgres):
+    with postgres.database() as url:
+        db, heard = Database(url), []
+        notices = bus.Bus(db, url)
+        notices.handlers["parcel"] = lambda tx, body: tx.then(heard.append, body)
+        await notices.open()
+        for topic in ("parcel", "another's"):
+            await db.write(bus.publish, topic, "owed")
+        await db.write(Tx.run, text("UPDATE notices SET at = at - 3600"))
+        await db.write(notices.prune)
+        await listen_until(team, notices, lambda: heard)
+        await db.write(notices.prune)
+        assert not await db.read(Tx.all, text("SELECT 1 FROM notices"))
+        await db.close()
+
+
+async def test_a_draft_that_the_last_word_overtook_is_dropped(team, postgres):
+    with postgres.database() as url:
+        services = (await team.start(DATABASE_URL=url)).app.services
+        answer = await team.ask("hello")
+        [run] = await services.db.read(find_runs, runs.c.kind == "mention")
+        notices, heard = bus.Bus(services.db, url), []
+        relay.receive(notices, services.outbox)
+        notices.handlers["end"] = lambda tx, body: tx.then(heard.append, body)
+        await notices.open()
+        notices.send("glimpse", (reply_address(run), Glimpse(Post("So", state="working"), 0, "")))
+        notices.send("end", 1)
+        await listen_until(team, notices, lambda: heard)
+        await services.outbox.drain(1)
+        assert [reply.text for reply in team.slack.replies(GENERAL)] == [answer.text] == ["Done."]
+        await team.stop()

@@ -5,7 +5,6 @@ import contextlib
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -82,13 +81,7 @@ class Relay(Outbox):
                 glimpse = self.glimpse(address, progress)
                 if glimpse and (glimpse != last or time.monotonic() > due):
                     last, due = glimpse, time.monotonic() + _REPEAT_AFTER
-                    await self._db.write(_publish_glimpse, address, glimpse)
-
-
-def _publish_glimpse(tx: Tx, address: Address, glimpse: Glimpse) -> None:
-    """It must not follow the run's answer, which it would replace."""
-    if tx.one(select(runs.c.id).where(runs.c.id == address.run_id, runs.c.state == "running")):
-        publish(tx, "glimpse", (address, glimpse))
+                    await self._db.write(publish, "glimpse", (address, glimpse))
 
 
 def receive(bus: Bus, outbox: Outbox) -> None:
@@ -100,7 +93,10 @@ def receive(bus: Bus, outbox: Outbox) -> None:
             tx.then(outbox.hand_over, found)
 
     def glimpse(tx: Tx, body: Any) -> None:
-        tx.then(partial(outbox.show_for, _SHOWN_FOR), *_GLIMPSE.validate_python(body))
+        """It must not follow the run's last word, such as that of a Stop that overtook it."""
+        address, shown = _GLIMPSE.validate_python(body)
+        if tx.one(select(runs.c.id).where(runs.c.id == address.run_id, runs.c.state == "running")):
+            tx.then(outbox.show_for, _SHOWN_FOR, address, shown)
 
     def note(tx: Tx, body: Any) -> None:
         found = _NOTE.validate_python(body)

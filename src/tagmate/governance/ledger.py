@@ -178,10 +178,11 @@ def settle_abandoned(tx: Tx, owners: Collection[str], before: float = 0) -> None
             _settle_unseen(tx, row)
 
 
-def settle_conversation(tx: Tx, conversation_id: int) -> None:
-    """Charge what the last worker left in flight there."""
+def settle_conversation(tx: Tx, conversation_id: int, owner: str) -> None:
+    """Charge what the last worker left in flight there. A terminal's request may be going well."""
     for row in tx.all(_HELD_IN, {"conversation": conversation_id}):
-        _settle_unseen(tx, row)
+        if orjson.loads(row.claim)["owner"] == owner:
+            _settle_unseen(tx, row)
 
 
 def _settle_unseen(tx: Tx, row: Row) -> None:

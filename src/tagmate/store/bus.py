@@ -23,16 +23,12 @@ _PUBLISH = text(
 )
 _LAST = text("SELECT coalesce(max(id), 0) FROM notices")
 _SINCE = text("SELECT * FROM notices WHERE id > :id AND topic = ANY(:topics) ORDER BY id")
-_PRUNE = text("DELETE FROM notices WHERE at < :at")
+_PRUNE = text("DELETE FROM notices WHERE at < :at AND (id <= :id OR topic != ALL(:topics))")
 
 
 def publish(tx: Tx, topic: str, body: object) -> None:
     values = {"topic": topic, "body": dumps(body), "at": time.time(), "bell": _bell(topic)}
     tx.one(_PUBLISH, values)
-
-
-def prune(tx: Tx) -> None:
-    tx.run(_PRUNE, {"at": time.time() - _KEPT_SECONDS})
 
 
 def _bell(topic: str) -> str:
@@ -68,8 +64,15 @@ class Bus:
                 await asyncio.sleep(1)
                 rung.set()
 
+    def prune(self, tx: Tx) -> None:
+        """After a long outage, an old notice may be one that this process has yet to handle."""
+        tx.run(_PRUNE, self._unhandled() | {"at": time.time() - _KEPT_SECONDS})
+
+    def _unhandled(self) -> dict[str, object]:
+        return {"id": self._last, "topics": list(self.handlers)}
+
     def _handle(self, tx: Tx) -> int:
-        found = tx.all(_SINCE, {"id": self._last, "topics": list(self.handlers)})
+        found = tx.all(_SINCE, self._unhandled())
         for notice in found:
             self.handlers[notice.topic](tx, orjson.loads(notice.body))
         return int(found[-1].id) if found else self._last

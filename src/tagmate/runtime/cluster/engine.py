@@ -105,7 +105,7 @@ class Temporal:
         wait = 0  # At the start, Temporal may know of none of them.
         while True:
             with contextlib.suppress(StoreError):
-                now, found = time.monotonic(), await db.write(_owed)
+                now, found = time.monotonic(), await db.write(_owed, self._bus)
                 due = {which: due.get(which, now + wait) for which in found}
                 for which in [which for which, at in due.items() if at <= now]:
                     self.wake(*which)
@@ -133,8 +133,8 @@ class Temporal:
                     await asyncio.sleep(2)
 
 
-def _owed(tx: Tx) -> list[tuple[int, int]]:
-    bus.prune(tx)
+def _owed(tx: Tx, notices: bus.Bus) -> list[tuple[int, int]]:
+    notices.prune(tx)
     c = runs.c
     ready = (c.state != "waiting") | (c.wake_at <= time.time())
     query = select(c.channel_id, c.conversation_id).where(UNFINISHED, ready).distinct()

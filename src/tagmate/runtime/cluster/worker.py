@@ -16,6 +16,7 @@ from tagmate.governance import ledger
 from tagmate.runtime.advance import advance
 from tagmate.runtime.cluster import workflow
 from tagmate.runtime.cluster.engine import Temporal
+from tagmate.runtime.recovery import CLUSTER
 from tagmate.runtime.services import Services
 from tagmate.store.bus import Bus
 from tagmate.store.database import FENCE, Fenced, Tx
@@ -40,7 +41,7 @@ class _Attempt:
 
     def claim(self, tx: Tx) -> None:
         tx.run(_CLAIM, self._names)
-        ledger.settle_conversation(tx, self._id)
+        ledger.settle_conversation(tx, self._id, CLUSTER)
 
     def check(self, tx: Tx) -> None:
         if not self.over and not tx.one(_HOLDS, self._names):
