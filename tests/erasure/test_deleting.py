@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+import time_machine
+
 from tagmate.erasure import keeper, sweeping
 from tagmate.recall.terms import terms
 from tests.fakes.model import Reply, text_of
@@ -99,6 +101,17 @@ async def test_only_what_could_have_read_it_loses_its_wording(team, eraser, monk
     await much_later("Plans?", answer="From memory: Kestrel.")
     await eraser.delete(GENERAL, fact)
     assert not eraser.holding("Kestrel") + eraser.holding(CANARY)
+
+
+async def test_an_earlier_schedule_keeps_words_that_a_deleted_message_shared(team, eraser):
+    await eraser.start()
+    wording = "Post the weekly sales report"
+    await eraser.ask("Do it", ("schedule_task", {"instruction": wording, "delay_seconds": 9000}))
+    with time_machine.travel(time.time() + 60):
+        echoing = await team.say(f"{wording}, please", BOB)
+        await eraser.ask("Hello")
+        await eraser.delete(GENERAL, echoing)
+    assert team.rows("SELECT instruction FROM schedules") == [{"instruction": wording}]
 
 
 async def test_a_run_that_had_read_it_is_swept_once_it_ends(team, eraser):

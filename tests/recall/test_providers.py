@@ -83,6 +83,11 @@ async def test_a_providers_embeddings_are_metered_and_a_new_model_indexes_again(
         ("tools.toml", '[llm]\nmodel = "ollama/llama3"', ""),
         ("tools.toml", '[llm]\nmodel = "ollama/llama3"', '[llm]\nembedding_model = "openai/small"'),
         ("tools.toml", '[llm]\nmodel = "gpt-4o"\nembedding_model = "off"', ""),
+        (
+            "tools.toml",
+            '[access]\nmodels = ["ollama/a"]',
+            '[llm]\nembedding_model = "openai/small"',
+        ),
         ("tools.toml", "[llm", ""),
         ("BUDGET.md", "max_tokens_per_day = 10", ""),
     ],

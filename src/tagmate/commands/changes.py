@@ -118,6 +118,7 @@ async def authorise(scope: Scope, role: Role, doing: str) -> None:
         await scope.db.write(
             audit.record, "refusal", scope.person.id, scope.channel_id, None, reason=str(error)
         )
+        error.audited = True
         raise
 
 

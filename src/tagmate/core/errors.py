@@ -12,6 +12,8 @@ class ConfigError(TagmateError):
 class NotAllowed(TagmateError):
     """This person may not do that."""
 
+    audited = False
+
 
 class Changed(TagmateError):
     """What a change was based on has been changed by someone else."""

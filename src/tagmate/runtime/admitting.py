@@ -31,14 +31,18 @@ async def admit(ctx: Context) -> None:
         asked and services.refusal(ctx.channel, ctx.person, ctx.config)
     ):
         raise NotAllowed(refusal)
-    rule = ctx.config.access.outsiders
-    apart = rule != "full" and await read_from_outside(ctx)
-    if apart and rule == "off":
+    await look_for_outsiders(ctx, ctx.run.apart)
+    if ctx.channel.shared and ctx.config.access.outsiders == "off":
         raise NotAllowed(_OFF)
-    if (found := None if apart == ctx.channel.shared else apart) != run.apart:
-        await ctx.db.write(channels.set_apart, ctx.channel_id, found)
+
+
+async def look_for_outsiders(scope: Scope, stored: bool | None) -> None:
+    """What is found is stored, for whatever can't ask the platform. `stored` is the last find."""
+    apart = scope.config.access.outsiders != "full" and await read_from_outside(scope)
+    if (found := None if apart == scope.channel.shared else apart) != stored:
+        await scope.db.write(channels.set_apart, scope.channel_id, found)
     if found is not None:
-        ctx.channel = replace(ctx.channel, shared=found)
+        scope.channel = replace(scope.channel, shared=found)
 
 
 async def read_from_outside(scope: Scope) -> bool:

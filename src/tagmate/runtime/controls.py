@@ -82,7 +82,12 @@ async def _command(ctx: Context) -> str:
     found = ctx.services.registry.find_command(ctx.run.instruction)
     if found is None:
         raise TagmateError("That command is no longer installed.")
-    return await found[0].run(ctx, **found[1])
+    try:
+        return await found[0].run(ctx, **found[1])
+    except NotAllowed as error:
+        if not error.audited:
+            await ctx.db.write(audit.record_for, ctx.run, "refusal", reason=str(error))
+        raise
 
 
 async def _stop(scope: Scope, click: Click) -> Post | None:

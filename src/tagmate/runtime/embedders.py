@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from tagmate.config.budget import Budget
-from tagmate.config.channels import ChannelFiles
+from tagmate.config.channels import ChannelConfig, ChannelFiles
 from tagmate.config.policy import Llm, Schemas
 from tagmate.config.settings import Settings
 from tagmate.core.checks import Check
@@ -19,6 +19,7 @@ from tagmate.governance.meter import Meter
 from tagmate.models.catalog import PROVIDERS, provider_of
 from tagmate.models.embeddings import RemoteEmbeddings
 from tagmate.recall.embedding.local import DEFAULT, LocalEmbedder, Progress, prefixes
+from tagmate.runtime.asking import in_full
 from tagmate.store.channels import load_channel
 from tagmate.store.database import Database
 
@@ -38,11 +39,17 @@ def is_remote(choice: str) -> bool:
     return choice.partition("/")[0].lower() in PROVIDERS
 
 
-def chosen(settings: Settings, llm: Llm) -> str:
+def chosen(settings: Settings, config: ChannelConfig) -> str:
     """The installation's provider gets only the channels that already talk to it."""
+    llm = config.llm
     choice = (llm.embedding_model or settings.tagmate_embeddings).strip()
     if is_off(choice) or is_off(settings.tagmate_embeddings):
         return OFF
+    own, listed = config.own.sections.get("llm"), config.access.models
+    providers = {in_full(name).partition("/")[0] for name in listed or ()}
+    unlisted = listed and is_remote(choice) and provider_of(choice) not in providers
+    if unlisted and not (isinstance(own, Llm) and own.embedding_model):
+        return LOCAL  # A channel that lists its models inherits no other provider.
     inherited = not llm.embedding_model and is_remote(choice)
     return LOCAL if inherited and provider_of(choice) != provider_of(llm.model or "") else choice
 
@@ -72,7 +79,7 @@ class ChannelEmbedders:
 
     async def of(self, channel_id: int) -> Embedder | None:
         config = self._files.of(await self._db.read(load_channel, channel_id))
-        if (choice := chosen(self._settings, config.llm)) == OFF:
+        if (choice := chosen(self._settings, config)) == OFF:
             return None
         if is_remote(choice):
             if not self._meter:
@@ -131,7 +138,7 @@ class _Metered:
 async def check(settings: Settings, schemas: Schemas) -> list[Check]:
     """For `doctor`. It downloads nothing and asks no provider."""
     try:
-        choice = chosen(settings, ChannelFiles(settings, schemas).load("default").llm)
+        choice = chosen(settings, ChannelFiles(settings, schemas).load("default"))
         if choice == OFF:
             return [Check("Search", "ok", "By words alone: embeddings are off.")]
         if is_remote(choice):

@@ -1,6 +1,7 @@
 """Channels and their conversations."""
 
 import time
+from dataclasses import replace
 
 from sqlalchemy import bindparam, case, exists, select, update
 
@@ -57,6 +58,12 @@ def to_channel(row: Row) -> Channel:
     shared = row.shared if row.apart is None else row.apart
     where = row.platform, row.workspace, row.key
     return Channel(*where, row.name, row.kind, shared, row.joined, row.parent)
+
+
+def as_reported(tx: Tx, channel_id: int) -> tuple[Channel, bool | None]:
+    """The channel as its platform describes it, and what `set_apart` has overridden that with."""
+    row = tx.one(select(channels).where(channels.c.id == channel_id))
+    return replace(to_channel(row), shared=row.shared), row.apart
 
 
 def set_apart(tx: Tx, channel_id: int, apart: bool | None) -> None:

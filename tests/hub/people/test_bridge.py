@@ -237,3 +237,22 @@ async def test_without_a_bridge_replies_cost_no_query_and_no_tool(team, monkeypa
 
 def note(seen):
     return lambda connection, cursor, statement, *rest: seen.append(statement)
+
+
+async def test_nothing_crosses_while_a_guest_switches_the_teammate_off(bridged, monkeypatch):
+    monkeypatch.setattr(outbound, "_WHILE_SHUT", 0.1)
+    o = bridged
+
+    async def members(event, *present):
+        o.slack.channels[GENERAL]["members"] = present
+        await o.slack.emit({"type": f"member_{event}_channel", "channel": GENERAL, "user": GUEST})
+        await o.team.idle()
+
+    o.team.write(GENERAL, "tools.toml", '[access]\noutsiders = "off"')
+    await members("joined", ALICE, GUEST)
+    await o.builder.say("dev", "The fix is ready")
+    await o.team.until(lambda: o.team.rows("SELECT 1 FROM channels WHERE apart"))
+    await o.team.say("@agents deploy it")
+    assert not o.shown("The fix is ready") and "deploy it" not in str(await o.builder.unread())
+    await members("left", ALICE)
+    await o.team.until(lambda: o.shown("The fix is ready"))

@@ -15,6 +15,7 @@ from tagmate.hub.rooms import load_room
 from tagmate.hub.tables import agents, members, twins
 from tagmate.runtime import wording
 from tagmate.runtime.services import Services
+from tagmate.store.channels import load_channel
 from tagmate.store.database import Tx, upsert
 from tagmate.store.messages import thread_lines
 from tagmate.store.schema import messages
@@ -40,7 +41,9 @@ _MEMBERS = select(agents.c.name).join(members).where(members.c.channel_id == bin
 def hear(tx: Tx, services: Services, bridge: Bridge, message: Message, message_id: int) -> None:
     """What is asked of the teammate stays in chat, since its answer draws on all of the channel."""
     chat, author = message.place.channel, message.author
-    if author.role <= Role.BOT or message.addressed or shut_because(services, chat):
+    if author.role <= Role.BOT or message.addressed:
+        return None
+    if shut_because(services, load_channel(tx, bridge.chat_id)):  # As stored, it knows of guests.
         return None
     if (thread := _thread(tx, bridge, message)) is None:
         return None

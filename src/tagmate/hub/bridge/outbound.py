@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from sqlalchemy import bindparam, delete, select
 
@@ -14,8 +15,11 @@ from tagmate.governance.access import closed_because
 from tagmate.hub.bridge import rows
 from tagmate.hub.tables import outgoing, twins
 from tagmate.runtime import wording
+from tagmate.runtime.admitting import look_for_outsiders
+from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
-from tagmate.store.channels import load_channel
+from tagmate.runtime.timers import TAGMATE
+from tagmate.store.channels import as_reported, load_channel
 from tagmate.store.database import Row, Tx
 from tagmate.store.schema import messages, outbox
 from tagmate.store.timers import Timer
@@ -48,7 +52,25 @@ _THREAD_THERE = (
 
 
 def relay(tx: Tx, services: Services, timer: Timer) -> None:
-    chat_id, chat = timer.channel_id, load_channel(tx, timer.channel_id)
+    """Where outsiders switch the teammate off, the platform is first asked who reads along."""
+    chat_id = timer.channel_id
+    with suppress(ConfigError):  # Then it is shut anyway.
+        off = services.files.of(load_channel(tx, chat_id)).access.outsiders == "off"
+        if off and tx.one(_NEXT, {"chat": chat_id}):
+            rows.relay_at(tx, chat_id, time.time() + _WHILE_SHUT)  # In case the look fails.
+            tx.then(lambda: services.tasks.start(_look_first(services, chat_id), "hub relay"))
+            return
+    _relay(tx, services, chat_id)
+
+
+async def _look_first(services: Services, chat_id: int) -> None:
+    chat, found = await services.db.read(as_reported, chat_id)
+    await look_for_outsiders(Scope(services, chat_id, chat, TAGMATE), found)
+    await services.db.write(_relay, services, chat_id)
+
+
+def _relay(tx: Tx, services: Services, chat_id: int) -> None:
+    chat = load_channel(tx, chat_id)
     if shut_because(services, chat):
         if tx.one(_NEXT, {"chat": chat_id}):
             rows.relay_at(tx, chat_id, time.time() + _WHILE_SHUT)

@@ -24,7 +24,7 @@ from tagmate.store.channels import change_conversation, load_channel, open_conve
 from tagmate.store.database import Tx
 from tagmate.store.messages import thread_lines
 from tagmate.store.runs import BESIDE, Run, add_run, find_runs
-from tagmate.store.schema import runs
+from tagmate.store.schema import messages, runs
 from tagmate.store.timers import Timer, cancel_timer, set_timer
 
 KIND = "scheduled_task"
@@ -139,15 +139,18 @@ def erase(tx: Tx, services: Services, gone: Erasure) -> None:
 
 
 async def sweep(services: Services, channel_id: int, echo: Echo) -> None:
+    """A schedule that was asked for earlier did not read what was erased."""
+    earlier = select(rows.sources.c.schedule_id).where(
+        rows.sources.c.message_id == messages.c.id, messages.c.at < echo.since
+    )
+
     def blot(tx: Tx) -> None:
+        old = {id_ for (id_,) in tx.all(earlier.where(messages.c.channel_id == channel_id))}
         for schedule in rows.find(tx, channel_id):
-            instruction = echo.blot(schedule.instruction, sparing=True)
-            rows.change(
-                tx,
-                schedule,
-                instruction=instruction,
-                paused=echo.blot(schedule.paused, sparing=True),
-            )
+            found = echo.having_read(()) if schedule.id in old else echo
+            instruction = found.blot(schedule.instruction, sparing=True)
+            paused = echo.blot(schedule.paused, sparing=True)
+            rows.change(tx, schedule, instruction=instruction, paused=paused)
 
     if echo:
         await services.db.write(blot)
