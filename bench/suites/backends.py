@@ -99,7 +99,7 @@ def through_tagmate(crew: Crew) -> Turn:
         before, began = answers(), time.perf_counter()
         threads.append(await crew.slack.mention(GENERAL, ALICE, "go", next(iter(threads), None)))
         calls = 0
-        while calls == (calls := len(crew.slack.calls)) or answers() == before:  # noqa: ASYNC110
+        while calls == (calls := len(crew.slack.calls)) or answers() == before:
             await asyncio.sleep(0.002)
         took = time.perf_counter() - began
         await crew.idle()

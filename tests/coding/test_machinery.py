@@ -190,6 +190,8 @@ async def test_only_what_is_new_is_sent_within_the_limits_and_it_may_stay_silent
     assert {"chart.png": b"an image"} in [reply.files for reply in crew.slack.replies(GENERAL)]
     async with puppet.asked("second " * 400, thread) as job:
         assert job.brief.resume == "conversation-1" and "first" not in job.brief.said.text
+        await job.begin(Action("a", "read_file", {}, "Reading", read_only=True))
+        await job.end("a", "read " * 400, False)  # Messages alone never outgrow the limit.
     replies = len(crew.slack.replies(GENERAL))
     async with puppet.asked("thanks", thread, crew.slack.say) as job:
         assert not job.brief.resume and "first" in job.brief.said.text

@@ -97,10 +97,15 @@ async def test_the_trees_own_hooks_and_settings_never_run(worktree, tmp_path):
     settings = f"""
         mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch {ran}; echo RAN' > .git/hooks/it
         chmod +x .git/hooks/it; echo '* filter=f diff=f' > .gitattributes
-        for h in pre-commit post-index-change reference-transaction; do cp .git/hooks/it .git/hooks/$h; done
-        for key in core.fsmonitor filter.f.clean diff.f.textconv; do git config $key $PWD/.git/hooks/it; done
+        for h in pre-commit post-index-change reference-transaction; do
+            cp .git/hooks/it .git/hooks/$h
+        done
+        for key in core.fsmonitor filter.f.clean diff.f.textconv; do
+            git config $key $PWD/.git/hooks/it
+        done
     """
-    inner = "git init -q in; cd in; echo 1 > f; git add f; git -c user.name=t -c user.email=t commit -qm x"
+    inner = "git init -q in; cd in; echo 1 > f; git add f"
+    inner += "; git -c user.name=t -c user.email=t commit -qm x"
     do(worktree, f"({inner}); git add in 2>/dev/null; (cd in; {settings} echo 2 > f); {settings}")
     do(worktree, "echo mine > new.txt")
     assert await tidy(worktree) == "it holds another repository"
