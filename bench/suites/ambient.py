@@ -33,7 +33,7 @@ def _filters() -> list[Row]:
     rows = []
     for name, group in groups.items():
         caught, noise = score(group)
-        label, judged = f"{len(group)} {name} threads", name == "held-back"
+        label, judged = f"{len(group)} {name} threads", name != "tuning"
         least, most = (Target(90, at_least=True), Target(30)) if judged else (None, None)
         rows.append(Row(f"{label}: deserving ones passed", 100 * caught, "%", least))
         rows.append(Row(f"{label}: others passed", 100 * noise, "%", most))

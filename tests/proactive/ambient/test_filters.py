@@ -16,7 +16,7 @@ PIECES = ("I'll ", "due ", "in 999 weeks", "31.02.", "29 Feb", "0/0", "2099-13-4
 def test_the_filters_pass_what_deserves_attention_and_little_else():
     tuning, held_back = threads.split()
     assert len(threads.read("threads")) >= 200
-    for group in (tuning, held_back):
+    for group in (tuning, held_back, threads.read("fresh")):
         caught, noise = score(group)
         assert caught >= 0.9
         assert noise <= 0.3

@@ -37,7 +37,10 @@ ASKING = Phrases(
     {_OPENING}(?:who|what|where|when|why|how|which)(?:'?s| (?:{_AUXILIARY}))
     {_OPENING}(?:who \w+s|how (?:many|much|long|often|come)|what time|which (?:of|one)|whose)
     {_OPENING}(?:{_AUXILIARY}) (?:i|we|you|u|there|it|this|that|they|some(?:one|body))
-    {_OPENING}(?:is|are|does|did|has) (?:the|our|my)
+    {_OPENING}(?:is|are|does|did|has|can|could|should|will|would) (?:the|our|my|your|these|those)
+    {_OPENING}(?:what|which|how) (?:\w+ ){{1,2}}(?:{_AUXILIARY}) (?:i|we|you|they|it|the)
+    {_OPENING}any \w+ (?:from|yet|with|re)|{_OPENING}(?:please|pls|plz) (?!note|enjoy|welcome)\w+
+    (?:keen|interested|like|love|want) to hear|open to (?:\w+ )?\w+s|struggling|at a loss|eta
     (?:{_AUXILIARY}|if) any(?:one|body)|(?:can|could|would) some(?:one|body)
     any(?:one|body) (?:know|knows|seen|have|has|got|able|here|else|around)
     any (?:ideas?|pointers|thoughts|advice|suggestions|tips|updates?|news|chance|help)
@@ -60,7 +63,7 @@ ASKING = Phrases(
     quelqu'un|est-ce qu\w*|qualcuno|iemand|czy|kto[śs]|кто-нибудь|кто-то|подскажите|هل
     """,
     r"""
-    [?？¿؟]|(?:ですか|ますか|でしょうか|ませんか|[吗嗎呢]|나요|까요|습니까)\W*$
+    [?？¿؟]|(?:ですか|ますか|でしょうか|ませんか|[吗嗎呢]|나요|가요|까요|습니까)\W*$
     教えて|请问|請問|有人知道|有没有|怎么|为什么
     """,
 )
@@ -70,6 +73,8 @@ RHETORICAL = Phrases(
     (?:can|would) you believe|what could (?:possibly )?go wrong|why (?:is it always|do i even|me)
     how (?:cool|great|awesome|cute|good|crazy) is|how is it (?:already|only|still)|why did i
     (?<=, )(?:was|is)n'?t (?:it|he|she)|is it \w+day yet|happy (?:\w+ )?(?:anniversary|birthday)
+    can'?t believe|how did (?:i|we) ever|what would (?:i|we) do without|(?:eh|huh)(?=\?)
+    who (?:doesn'?t|wouldn'?t)
     (?:ja){2,}|mdr|isn'?t (?:this|that|it) (?:the \w+est|great|amazing|lovely)|hätte das gedacht
     """,
     "😂|🤣|🙃|:joy:|:rofl:|:upside_down_face:",
@@ -80,6 +85,8 @@ SOCIAL = Phrases(
     (?:lunch|coffee|drinks?|beers?) (?:any(?:one|body)|today|tonight)|birthday|the (?:game|match)
     how(?:'s| is| was| are| have) (?:you|it going|things|everyone|your|the weekend)
     what'?s up|(?:good|great|nice|your) weekend|weekend plans|^see you|wie geht'?s|wochenende
+    (?:happy|feliz|bon|buon|schönen) (?:\w+day|viernes|lunes|vendredi|venerdì|freitag)|wish me luck
+    (?:lunch|coffee|sandwich) (?:place|shop|run|spot)|spoilers?|weather\S*
     after work|cake|pizza|donuts|pub|happy hour|board games?
     qué tal|cómo est[áa]\w*|hasta mañana|ça va|week-end|tudo bem|come va|как дела
     """,
@@ -106,6 +113,8 @@ FIRST_PERSON = Phrases(
     ich|je|j'\w+|ik|eu|yo|jag|(?:te|os|les?|vi|ti|lo|la) (?:mand|envi|enví|pas|invi)o
     \w{3,}(?:aré|eré|iré|erò|irò|arei)|[а-яё]{3,}(?:лю|шу|жу|аю|ню|рю)|\w{3,}ę
     (?:send|resend|shar|add|fix|push|post|ship|updat|finish|writ)ing
+    (?:^|(?<=[,-] ))(?:(?!morning|evening|\w*thing)\w{2,}ing|(?:can|should) (?:do|have|get|take))
+    (?:go|com)ing (?:up|out|over)
     """,
     "我|[しりき]ます",
 )
@@ -113,6 +122,7 @@ NO_PROMISE = Phrases(
     r"""
     (?:\w+'ll|will|gonna|going to) (?:be (?!\w+ing|done|ready|able)\w+|never|miss|admit|say|bet)
     (?:\w+'ll|will) pass|will be (?:working from|leaving|joining)|ooo|wfh|out of (?:the )?office
+    working (?:from|remotely)|(?:leaving|heading \w+|logging off) early|running late
     on (?:holiday|vacation|leave)|(?:i'?m|is|are) (?:off|out|away|closed)|day off
     """
 )
@@ -135,6 +145,7 @@ STALLED = Phrases(
     (?:n'?t|not|never) heard|(?:no|without an?) (?:\w+ )?(?:reply|response|review|owner|agreement)
     no (?:word|progress|movement|decision)|(?:nobody|no one)(?:'s| has| is| owns)|unassigned|tbd
     been (?:sitting|open|pending)|open question|(?:n'?t|not|never) (?:decided|agreed)|overdue
+    radio silence|(?:second|third|fourth|\d\w\w) time (?:\w+ing|i)|chas(?:ed|ing)
     warten? .{0,20}auf|blockiert|bloquead\w+|esperando|pendiente|en attente|bloqu[ée]e?s?
     aguardando|in attesa|bloccat\w|wachten op|жд[её]м|заблокирован\w*
     """,
@@ -153,10 +164,34 @@ UNSETTLED = Phrases(
     """,
     "ない|ません|まだ|必要|[没不还需]|않|아직|필요",
 )
+# A fault needs no word of alarm. It is told as something that goes on, recurs, has changed or
+# falls short.
+AMISS = Phrases(
+    r"""
+    (?<!we )(?<!you )(?:is|are) (?:\w+ly |all |now )?(?!being|\w*thing)\w{2,}ing
+    ha(?:s|ve) been (?:\w+ly )?\w+ing|(?:started|began) (?:\w+ing|to)|stopped|no longer|any ?more
+    since|suddenly|randomly|silently|sometimes|whenever|twice|\w+ times|every (?:time|few|other|\d+)
+    doubled|tripled|halved|dropp(?:ed|ing)|jumped|vanished|disappeared|lost|gone|duplicate\w*
+    instead of|only|too \w+|empty|full|slow\w*|stale|outdated|out of (?:date|sync)|differ\w*
+    (?:customer|user|client)s? (?:\w+ )?(?:says?|reports?|reported|sees?|gets?)|odd|weird|strange
+    seit|nur|plötzlich|desde|solo|depuis|seulement|plus|только|опять|снова
+    """,
+    "一直|突然|总是|ずっと|急に|계속|갑자기",
+)
+# Good news and notices have the same grammar, and leave nothing to do.
+CONTENT = Phrases(
+    r"""
+    great|good|nice\w*|love\w*|awesome|amazing|excited|glad|happy(?! to)|congrat\w+|kudos|welcome
+    thanks|thank you|proud|fun|beautiful|better|faster|(?:going|went|works?|reads?) well|enjoy\w*
+    interesting|til|no (?:\w+ )?(?:incidents?|issues?|problems?|action|worries|changes?)
+    """,
+    "🎉|:tada:|🙌|❤|👏",
+)
 TROUBLE = Phrases(
     r"""
     (?:is|are|'s|went|seems?|looks?) (?:still )?(?:down(?! \d| to| for)|broken|failing|unreachable)
-    fail(?:ed|s|ing)|crash(?:ed|es|ing)|timing out|throw(?:s|ing)|[45]0[0-4]s?
+    fail(?:ed|s|ing)|crash(?:ed|es|ing)|timing out|throw(?:s|ing)
+    (?<!under )(?<!over )(?<!about )(?<![$€£,.])[45]0[0-4]s?
     errors?|erroring|data loss
     (?:not|n'?t|stopped|never) (?:work|load|arriv|match|respond|sync|send)\w*|double.?charg\w+
     (?:did|does|wo|is|has)n'?t (?:run|start|open|connect|build|show|save|finish|go)\w*|broke
@@ -195,12 +230,14 @@ NO_ANSWER = Phrases(
     (?:good|great) question|don'?t know|dunno|idk|hm+|weird|(?:also|too) (?:curious|interested)
     not me|let me (?:check|look|see|ask)|(?:would|might|may|should) know|have to (?:check|dig|look)
     (?:seeing|getting|have) (?:it|this|that) too|the same|can'?t (?:remember|recall|help)|oh no|ugh
-    (?:need|want|wondering) (?:this|that) too|is (?:out|off|away|ooo)|keine ahnung|gute frage
+    (?:need|want|like|wondering) (?:this|that|to know) (?:too|as well)
+    is (?:out|off|away|ooo)|keine ahnung|gute frage
     auch interess\w+
     ich auch|ni idea|yo también|buena pregunta|bonne question|aucune idée|moi aussi|não sei|тоже
     """,
     r"^\+1|私も|同问|不知道|저도",
 )
+ECHOING = Phrases(r"same|too(?! \w)|as well|another|make that|again|worse|confirm(?:ed)?")
 ANSWERING = Phrases(
     r"""
     ^(?:yes|yep|yeah|yup|no|nope|sure|ok|okay|me|i do|i am|i did|i have|i can|it'?s|try|in|on|at)

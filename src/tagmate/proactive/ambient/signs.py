@@ -79,8 +79,17 @@ def _for_later(sentences: Sequence[str], said: datetime, *, asks: bool) -> Sign 
     ahead = [date for date in dates if date and date.date() > said.date()]
     if ahead:
         return Sign("deadline", min(ahead))
-    weighty = (s for s in plans if len(terms(s)) > 2 and not _reports_done(s))
-    return Sign("loose end") if any(map(phrases.UNSETTLED.found, weighty)) else None
+    return Sign("loose end") if any(map(_is_loose, plans)) else None
+
+
+def _is_loose(sentence: str) -> bool:
+    if len(terms(sentence)) <= 2 or _reports_done(sentence):
+        return False
+    # "Looks good, but it needs a test" is still open.
+    rest = re.split(r"\b(?:but|though|however)\b", sentence)[-1]
+    return not phrases.CONTENT.found(rest) and (
+        phrases.UNSETTLED.found(sentence) or phrases.AMISS.found(sentence)
+    )
 
 
 def closed_by(
@@ -115,6 +124,8 @@ def _closes(matter: str, line: Line, other: Line, threaded: bool, *, first: bool
     if matter == "stalled":
         return threaded and _answers(other, words)
     if matter == "deadline":
+        return False
+    if phrases.ECHOING.found(words) and matter != "question":  # More of the same is no remedy.
         return False
     if own:  # Thanks for an answer, unlike "any news? thanks".
         return not first and phrases.THANKS.found(words) and not phrases.ASKING.found(words)
