@@ -128,6 +128,9 @@ async def test_global_channels_and_what_is_marked_global_are_common(place, vault
 async def test_projects_are_never_merged_by_home_name_or_id(place):
     for path in ("one/src/deep", "two/.git", "two/lib", "three/.git", "three/app/.claude"):
         (place.home / path).mkdir(parents=True)
+    for path in ("code/.claude", "code/repo/.git"):
+        (place.home / path).mkdir(parents=True)
+    assert project_root(str(place.home / "code/repo")) == str(place.home / "code/repo")
     found = {"one/src": "one/src", "two/lib": "two", "three/app": "three/app", "": ""}
     for start, root in found.items():
         assert project_root(str(place.home / start)) == str(place.home / root)

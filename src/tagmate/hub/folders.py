@@ -8,15 +8,16 @@ MAIN_AGENT = "assistant"
 
 
 def project_root(start: str) -> str:
-    """The nearest folder with `.claude`, or else with `.git` or `.codex`, or else this one.
+    """The nearest folder with `.claude` or `.git`, or else with `.codex`, or else this one.
 
-    The home folder has `.claude` too, but must not make one project of everything under it.
+    Claude Code leaves `.claude` wherever it was once started. One in the home folder, or above
+    several repositories, must not make one project of everything under it.
     """
     start, home = os.path.realpath(start), os.path.realpath(os.path.expanduser("~"))
     chain = [start]
     while chain[-1] != home and (parent := os.path.dirname(chain[-1])) not in (chain[-1], home):
         chain.append(parent)
-    for marks in ((".claude",), (".git", ".codex")):
+    for marks in ((".claude", ".git"), (".codex",)):
         for folder in chain:
             if any(os.path.exists(os.path.join(folder, mark)) for mark in marks):
                 return folder
