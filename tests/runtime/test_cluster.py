@@ -54,6 +54,7 @@ async def test_frozen_processes_come_back_and_change_nothing(team, cluster):
         await cluster.start("worker")
         await team.until(lambda: team.slack.replies(GENERAL, ts)[0].text == "Fresh.", 90)
     await team.until(lambda: "standing by" in cluster.log(gateway), 60)
+    assert (team.data_dir / "server.json").exists()  # Terminals still find the one that serves.
     assert await cluster.kill(worker, signal.SIGTERM) == 0
     assert [reply.text for reply in team.slack.replies(GENERAL)] == ["Fresh."]
     assert len(team.model.requests) == 2 and not team.audit("tool_call")

@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import random
 
+import psycopg
 import pytest
 from sqlalchemy import func, insert, select
 
+from tagmate.store import postgres as store
 from tagmate.store.database import Database, StoreError
-from tagmate.store.migrate import migrate
+from tagmate.store.migrate import migrate, revisions
 from tagmate.store.schema import spend
 from tests.fakes.model import Reply
 from tests.fakes.slack import GENERAL
@@ -121,4 +123,25 @@ async def test_an_installation_moves_over_whole(team, postgres, model_folder):
         found = await team.app.services.search.find(1, "radiator failure", patient=True)
         assert "heater" in found[0].text and found[0].similarity > 0.1
         assert (await team.cli("audit", "verify"))[0] == 0
+        await team.stop()
+
+
+async def test_a_server_answers_through_a_newer_ones_migration(team, postgres, monkeypatch):
+    def add_columns(connection, schema):
+        for table in ("runs", "messages", "outbox", "channels", "conversations", "usage"):
+            connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN newer text")
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+
+    with postgres.database() as url:
+        await team.start(DATABASE_URL=url)
+        await team.ask("before")
+        monkeypatch.setattr(store, "revisions", lambda: [*revisions(), "9999"])
+        monkeypatch.setattr(store, "upgrade", add_columns)
+        with monkeypatch.context() as patch, psycopg.connect(url) as backup:
+            patch.setattr(store, "FROZEN_SECONDS", 1)
+            backup.execute("SELECT 1 FROM tagmate.outbox")
+            with pytest.raises(StoreError, match=r"unchanged.*backup"):
+                await asyncio.to_thread(migrate, url)
+        await asyncio.to_thread(migrate, url)
+        assert (await team.ask("after")).text == "Done."
         await team.stop()

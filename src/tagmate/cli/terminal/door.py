@@ -48,10 +48,12 @@ async def open_door(app: App) -> AsyncIterator[None]:
     app.services.registry.on_stop(see_out)
     server = await asyncio.start_server(connected, "127.0.0.1", 0, limit=MAX_LINE)
     path = app.services.settings.data_dir / DOOR_FILE
+    door = {"port": server.sockets[0].getsockname()[1], "knock": knock, "reply": reply}
     try:
-        door = {"port": server.sockets[0].getsockname()[1], "knock": knock, "reply": reply}
         await asyncio.to_thread(write_text, path, json.dumps(door))
         yield
     finally:
-        path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            if knock in path.read_text():  # A gateway that was deposed finds its successor's.
+                path.unlink()
         server.close()

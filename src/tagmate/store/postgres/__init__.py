@@ -112,8 +112,17 @@ def migrate(url: str) -> None:
         run = connection.exec_driver_sql
         if stored_revision(connection) != revisions()[-1]:
             run(f"BEGIN; SELECT pg_advisory_xact_lock({WRITE_LOCK})")  # Others start too.
+            # All writers now wait for this, so it must not wait long itself, as for a pg_dump.
+            run(f"SET LOCAL lock_timeout = '{FROZEN_SECONDS}s'")
+            run("SET LOCAL idle_in_transaction_session_timeout = '60s'")
             _prepare(connection)
-            upgrade(connection, SCHEMA)
+            try:
+                upgrade(connection, SCHEMA)
+            except OperationalError as error:
+                raise StoreError(
+                    f"The database could not be brought up to date, and is unchanged: "
+                    f"{reason(error)}. If a backup is running, start again once it ends."
+                ) from None
             run("COMMIT")
         run("DELETE FROM commits WHERE at < now() - interval '7 days'")
 
