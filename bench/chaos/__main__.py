@@ -8,9 +8,11 @@ from pathlib import Path
 
 from bench.chaos import command, verdict
 from bench.chaos.faults import Faults
+from bench.chaos.forked import ForkedBot
 from bench.chaos.people import People
 from bench.chaos.stage import Stage, staged
 from bench.report import Row, Target
+from bench.slackrig.process import Bot
 
 REQUESTS_A_CHAT = 100  # With more, they would only queue for the platforms' rate limits.
 RATE = 40  # Requests a second, at most.
@@ -94,7 +96,8 @@ async def run(options: argparse.Namespace, home: Path) -> command.Outcome:
     chats = max(4, options.requests // REQUESTS_A_CHAT // 4)
     cap = 10_000 + options.requests * 4  # About half of what is asked of those chats.
     began = time.monotonic()
-    async with staged(home, options.seed, chats, cap, options.stall) as stage:
+    bot = Bot if options.cold else ForkedBot
+    async with staged(home, options.seed, chats, cap, options.stall, bot) as stage:
         campaign = Campaign(stage, options)
         async with asyncio.TaskGroup() as group:
             watching = group.create_task(campaign.people.watch(0.3 + options.requests / 2000))
@@ -123,6 +126,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser.add_argument(
         "--patience", type=real(1, float), default=120, help="seconds until what is owed is lost"
     )
+    parser.add_argument("--cold", action="store_true", help="start a new Python each time")
     return parser.parse_args(arguments)
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from bench.chaos.stage import Chat, Stage
 from tagmate.testing.driver import Seen
+from tests.fakes import discord, slack
+from tests.fakes.telegram import USERNAME
 
 WEIGHTS = {
     "plain": 46,
@@ -25,6 +27,8 @@ WEIGHTS = {
     "die": 1,  # The MCP server writes, and exits without an answer.
 }
 AT_DESK = ("book", "deny", "die")
+# An edit without the tag would withdraw the request. The fake Teams keeps it by itself.
+_TAGS = {"slack": f"<@{slack.BOT}> ", "discord": f"<@{discord.BOT}> ", "telegram": f"@{USERNAME} "}
 PATIENCE = 4  # Seconds until someone presses a button again.
 
 
@@ -79,7 +83,8 @@ class People:
         for request in due:
             chat = request.chat
             if request.kind == "edit":
-                await chat.driver.edit(chat.id, request.id, f"{request.text} (changed)")
+                text = f"{_TAGS.get(chat.driver.name, '')}{request.text} (changed)"
+                await chat.driver.edit(chat.id, request.id, text)
             else:
                 await chat.driver.delete(chat.id, request.id)
 

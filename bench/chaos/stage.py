@@ -36,7 +36,9 @@ class Chat:
 
 
 class Stage:
-    def __init__(self, drivers: list[Driver], model: Actor, home: Path, env: dict[str, str]):
+    def __init__(
+        self, drivers: list[Driver], model: Actor, home: Path, env: dict[str, str], bot: type[Bot]
+    ) -> None:
         self.drivers, self.model, self.desk = drivers, model, home / "desk"
         self.rigs = [Rig(driver, model, home) for driver in drivers]
         self.chats: list[Chat] = []
@@ -47,7 +49,7 @@ class Stage:
         for rig in self.rigs:
             env = rig.env | env
         command = f"exec {shlex.quote(sys.executable)} -m tagmate serve"
-        self.server = Bot(command, env, home, home / "server.log")
+        self.server = bot(command, env, home, home / "server.log")
 
     def rows(self, sql: str) -> list[tuple]:
         return self.rigs[0].rows(sql)
@@ -91,7 +93,9 @@ async def _chats(rig: Rig, count: int) -> list[str]:
 
 
 @contextlib.asynccontextmanager
-async def staged(home: Path, seed: int, chats: int, cap: int, idle: float) -> AsyncIterator[Stage]:
+async def staged(
+    home: Path, seed: int, chats: int, cap: int, idle: float, bot: type[Bot] = Bot
+) -> AsyncIterator[Stage]:
     async with contextlib.AsyncExitStack() as stack:
         drivers = [await stack.enter_async_context(make()) for make in DRIVERS]
         model = await stack.enter_async_context(Actor(random.Random(f"model {seed}")))
@@ -102,7 +106,7 @@ async def staged(home: Path, seed: int, chats: int, cap: int, idle: float) -> As
             "TAGMATE_IDLE_SECONDS": str(idle),  # How long a stalled stream holds its run.
             "TAGMATE_TOKENS_PER_DAY": str(10**10),
         }
-        stage = Stage(drivers, model, home, env)
+        stage = Stage(drivers, model, home, env, bot)
         stack.callback(stage.server.kill)
         stage.server.spawn()
         await stage.ready()
