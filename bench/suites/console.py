@@ -23,6 +23,7 @@ from sqlalchemy import delete, insert
 
 from bench.report import Row, Target
 from bench.suites.governance import MODELS, add_up
+from bench.suites.scale import cpu_used
 from tagmate.app import running
 from tagmate.config.settings import load_settings
 from tagmate.core.chat import Channel, Role
@@ -168,16 +169,19 @@ async def measure(home: Path, runs: int, asks: int) -> list[Row]:
         visitor = Visitor(base_url=f"http://{link.netloc}", timeout=60, trust_env=False)
         await (await stack.enter_async_context(visitor)).sign_in(link.path)
         waits: dict[str, list[float]] = {address: [] for address in addresses(runs)}
+        cpu: dict[str, list[float]] = defaultdict(list)
         for _ in range(asks + 1):  # In turns, so that a slow moment is not all one page's.
             for address, own in waits.items():
-                began = time.perf_counter()
+                began, used = time.perf_counter(), cpu_used(team.process.pid)
                 await visitor.page(address)
                 own.append((time.perf_counter() - began) * 1000)
+                cpu[address].append(cpu_used(team.process.pid) - used)
     rows = [Row(f"{page}: p95", _p95(own[1:]), "ms", TARGET) for page, own in waits.items()]
     every = [wait for own in waits.values() for wait in own[1:]]
     return [
         *sorted(rows, key=lambda row: -(row.value or 0)),
         Row("all pages: median", statistics.median(every), "ms"),
+        Row("dearest page: p95 of CPU", max(_p95(own[1:]) for own in cpu.values()), "ms", TARGET),
         Row("slowest first visit", max(own[0] for own in waits.values()), "ms"),
     ]
 

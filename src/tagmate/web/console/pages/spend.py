@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request, Response
 
 from tagmate.config.amounts import dollars
+from tagmate.config.budget import Budget
 from tagmate.core.errors import ConfigError
 from tagmate.governance import export, ledger, usage
-from tagmate.governance.caps import Payer
+from tagmate.governance.caps import Payer, caps_of
 from tagmate.governance.filters import Filter
 from tagmate.store.database import Tx
 from tagmate.web.console import charts
@@ -99,11 +100,11 @@ def _nearest(tx: Tx, reach: Reach) -> list[tuple[str, Use]]:
     """Limits by folder: first the installation's, which has none, then the most used."""
     meter, whole = reach.viewer.services.meter, reach.within.channels is None
     caps = {Payer(0): meter.caps(None)} if whole else {}
+    alone = Budget()  # No limit of the installation's is set in it.
     for scope in [reach.chosen] if reach.chosen else reach.scopes.values():
         with contextlib.suppress(ConfigError):
-            every = meter.caps(scope.config.budget)
             payer = Payer.at(tx, scope.channel_id) if reach.chosen else Payer(scope.channel_id)
-            caps[payer] = tuple(cap for cap in every if not cap.installation)
+            caps[payer] = caps_of(scope.config.budget, alone)
     found = [
         (reach.scopes[payer.channel_id].channel.folder if payer.channel_id else "", Use.of(balance))
         for payer, balances in ledger.balances_of(tx, caps).items()
