@@ -8,6 +8,8 @@ import psycopg
 import pytest
 from sqlalchemy import func, insert, select
 
+from tagmate.config.settings import load_settings
+from tagmate.hub.session import open_hub
 from tagmate.store import postgres as store
 from tagmate.store.database import Database, StoreError
 from tagmate.store.migrate import migrate, revisions
@@ -112,6 +114,8 @@ async def test_an_installation_moves_over_whole(team, postgres, model_folder):
         status, _, said = await team.cli("migrate", "--to", url)
         assert status == 1 and "already serving" in said
         await team.stop()
+        async with open_hub(load_settings(environ=team.env)):
+            assert "coding session" in (await team.cli("migrate", "--to", url))[2]
         for expected, words in ((0, "read back the same"), (1, "already holds")):
             status, _, said = await team.cli("migrate", "--to", url)
             assert status == expected and words in said, said

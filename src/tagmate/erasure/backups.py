@@ -5,11 +5,10 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from sqlalchemy import update
 
 from tagmate.config.settings import Settings, prepare_data_dir
@@ -19,6 +18,7 @@ from tagmate.erasure import carrying, changes
 from tagmate.governance import audit
 from tagmate.governance.access import require
 from tagmate.runtime import endings
+from tagmate.runtime.recovery import alone
 from tagmate.runtime.services import Services
 from tagmate.store import backup
 from tagmate.store.backup import DATABASE, STAGING, Manifest
@@ -64,7 +64,7 @@ async def restore(
     _need_sqlite(settings)
     prepare_data_dir(settings)
     data_dir = settings.data_dir
-    with _alone(data_dir), _staging(data_dir) as staged:
+    with alone(data_dir), _staging(data_dir) as staged:
         manifest = await asyncio.to_thread(backup.unpack, source, staged)
         names = {name.partition("/")[0] for name in manifest.files} | {"channels"}
         if not overwrite and (taken := sorted(n for n in names if _is_taken(data_dir / n))):
@@ -101,23 +101,6 @@ def _new_path(data_dir: Path, target: Path) -> Path:
     if path.exists():
         raise TagmateError(f"{path} already exists. Choose another name.")
     return path
-
-
-@contextmanager
-def _alone(data_dir: Path) -> Iterator[None]:
-    """Other processes take the migration lock as they start, so none can begin meanwhile."""
-    locks = [data_dir / "server.lock", (data_dir / DATABASE).with_suffix(".migrating")]
-    with ExitStack() as stack:
-        try:
-            for path in locks:
-                stack.enter_context(FileLock(path, blocking=False))
-            for path in (*data_dir.glob("locks/*"), *data_dir.glob("hub-locks/*")):
-                with FileLock(path, blocking=False):
-                    pass
-        except Timeout:
-            fix = "Stop it first, and any coding session that uses the agent hub."
-            raise TagmateError(f"Tagmate is running on {data_dir}. {fix}") from None
-        yield
 
 
 @contextmanager

@@ -43,6 +43,23 @@ def ownership(data_dir: Path, *, serving: bool) -> Iterator[str]:
         yield name
 
 
+@contextlib.contextmanager
+def alone(data_dir: Path) -> Iterator[None]:
+    """Other processes take the migration lock as they start, so none can begin meanwhile."""
+    locks = [data_dir / "server.lock", data_dir / "tagmate.migrating"]
+    with contextlib.ExitStack() as stack:
+        try:
+            for path in locks:
+                stack.enter_context(FileLock(path, blocking=False))
+            for path in (*data_dir.glob("locks/*"), *data_dir.glob("hub-locks/*")):
+                with FileLock(path, blocking=False):
+                    pass
+        except Timeout:
+            fix = "Stop it first, and any coding session that uses the agent hub."
+            raise TagmateError(f"Tagmate is running on {data_dir}. {fix}") from None
+        yield
+
+
 def recover(tx: Tx, services: Services) -> None:
     """A server resumes all it can reach; a terminal only background work of local channels."""
     owners = {row.owner for row in tx.all(select(runs.c.owner).where(UNFINISHED).distinct())}
