@@ -85,3 +85,13 @@ async def test_a_backlog_goes_on_from_its_cursor(teams, bot, channel, monkeypatc
         page = await bot.adapter.backlog(heard[0].place.channel, heard[0].at, cursor)
         found, cursor = [*found, [message.text for message in page.messages]], page.cursor
     assert found == [["d", "e"], ["b", "c"], []]
+
+
+async def test_a_reply_found_by_catching_up_gets_its_reaction(teams, bot, channel):
+    root = await bot.hears(channel)
+    await bot.stop()
+    reply = await teams.say(channel, BOB, "and this?", thread=root.id, mention=True)
+    await bot.start()
+    await caught_up(bot, 0)
+    await bot.adapter.react(root.place.channel, reply.id, "eyes")
+    assert reply.reactions == {"1f440_eyes"}

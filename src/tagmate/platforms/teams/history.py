@@ -199,6 +199,8 @@ class History:
         asked = any(mention.tag == tag for mention in mentions) and speaks_to(tag, text)
         answered = chat.type != "channel" and self._is_ours({"from": quote.get("messageSender")})
         thread = (first(raw, "replyToId") or message_id) if chat.type == "channel" else ""
+        if asked:  # It may get a reaction, which is addressed by its thread.
+            self._translator.threads[chat.id, message_id] = thread
         return Message(
             Place(chat.channel(self._settings), thread),
             message_id,
