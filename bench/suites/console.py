@@ -23,7 +23,7 @@ from sqlalchemy import delete, insert
 
 from bench.report import Row, Target
 from bench.suites.governance import MODELS, add_up
-from bench.suites.scale import cpu_used
+from bench.suites.scale import cpu_ms
 from tagmate.app import running
 from tagmate.config.settings import load_settings
 from tagmate.core.chat import Channel, Role
@@ -172,10 +172,10 @@ async def measure(home: Path, runs: int, asks: int) -> list[Row]:
         cpu: dict[str, list[float]] = defaultdict(list)
         for _ in range(asks + 1):  # In turns, so that a slow moment is not all one page's.
             for address, own in waits.items():
-                began, used = time.perf_counter(), cpu_used(team.process.pid)
+                began, used = time.perf_counter(), cpu_ms(team.process.pid)
                 await visitor.page(address)
                 own.append((time.perf_counter() - began) * 1000)
-                cpu[address].append(cpu_used(team.process.pid) - used)
+                cpu[address].append(cpu_ms(team.process.pid) - used)
     rows = [Row(f"{page}: p95", _p95(own[1:]), "ms", TARGET) for page, own in waits.items()]
     every = [wait for own in waits.values() for wait in own[1:]]
     return [
