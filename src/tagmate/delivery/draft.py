@@ -72,6 +72,7 @@ class Draft:
         text = post.text[len(self._streamed) :] if fits else ""
         rest = replace(post, text=text, steps=tuple(open_steps))
         try:
+            await self._sender.look()  # Another gateway may be sending by now.
             await self._native.stop_stream(
                 self._place, self._sender.sent[0], rest, self._sender.key(0)
             )

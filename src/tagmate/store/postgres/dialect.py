@@ -37,10 +37,10 @@ class _Definitions(PGDDLCompiler):
         order = ' COLLATE "C"' * isinstance(column.type, Text)
         return written.replace(" SERIAL", " BIGSERIAL") + order
 
-    def visit_create_index(self, create: Any, **options: Any) -> Any:
+    def visit_create_index(self, create: Any, *flags: Any, **options: Any) -> Any:
         given = create.element.dialect_options
         given["postgresql"]["where"] = given["sqlite"]["where"]
-        return super().visit_create_index(create, **options)  # type: ignore[no-untyped-call]
+        return super().visit_create_index(create, *flags, **options)  # type: ignore[no-untyped-call]
 
 
 class Dialect(PGDialect_psycopg):
