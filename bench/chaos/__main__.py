@@ -42,8 +42,9 @@ class Campaign:
                 break
             if points and len(asked) >= points[0]:
                 points.pop(0)
+                before = self.kills
                 await self._kill(points)
-                if self.kills % 10 == 0:
+                if self.kills // 10 > before // 10:
                     minutes = (time.monotonic() - began) / 60
                     print(
                         f"{minutes:5.1f} min: {len(asked)} requests, {self.kills} kills", flush=True

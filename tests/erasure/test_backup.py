@@ -130,6 +130,8 @@ async def test_a_bad_backup_or_target_is_refused_and_changes_nothing(
         for to, why in {"b.zip": "exists", "data/b.zip": "no erasure", "no/b": "no folder"}.items():
             with pytest.raises(TagmateError, match=why):
                 await back_up(services, to)
+        with pytest.raises(TagmateError, match="no folder"):
+            await back_up(services, "backups")
     rules.write_text("New")
     name, link = f"channels/{GENERAL}/CHANNEL.md", {"link": str(team.home)}
     for why, change in [
@@ -215,4 +217,6 @@ async def test_a_full_disk_acknowledges_nothing_and_recovers(team):
     await team.idle()
     answers = [reply.text for c in (GENERAL, RANDOM) for reply in team.slack.replies(c)]
     assert sorted(answers) == ["ANS-1", "ANS-2", "ANS-3"]
+    await team.until(lambda: not team.rows("SELECT 1 FROM usage WHERE held IS NOT NULL"), 40)
+    assert len(team.rows("SELECT 1 FROM usage")) == len(team.model.requests)
     assert team.rows("PRAGMA integrity_check") == [{"integrity_check": "ok"}]

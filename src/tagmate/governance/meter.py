@@ -18,7 +18,8 @@ from tagmate.core.observing import NOBODY, Observer
 from tagmate.governance import audit, ledger
 from tagmate.governance.caps import DOLLAR, Cap, CapReached, Payer, caps_of
 from tagmate.governance.ledger import Allowance, Ask, Hold
-from tagmate.store.database import Database, Tx
+from tagmate.store.database import Database, StoreError, Tx
+from tagmate.store.owed import owe
 from tagmate.store.runs import Run
 
 log = structlog.get_logger()
@@ -101,10 +102,10 @@ class Meter:
         except BaseException as error:
             # Providers report nothing for a broken or cancelled stream, and may bill all of it.
             if isinstance(error, ModelError) and not error.billed and not written:
-                self._db.write(ledger.settle, hold, _NOTHING)
+                owe(self._db, ledger.settle, hold, _NOTHING)
             else:
                 guess = _estimate(ask, min(written // 3, hold.output))
-                self._db.write(self._settle, run, ask, hold, guess, (hold.tokens, hold.cost))
+                owe(self._db, self._settle, run, ask, hold, guess, (hold.tokens, hold.cost))
             raise
         used, at_most = _priced(response.usage, own), None
         if not used.input:
@@ -124,7 +125,12 @@ class Meter:
                 keep(tx, response)
             return None
 
-        if reached := await self._db.write(settle):
+        try:
+            reached = await self._db.write(settle)
+        except StoreError:  # The run asks again, and this reservation must not stand in its way.
+            owe(self._db, self._settle, run, ask, hold, used, at_most, response.thinking)
+            raise
+        if reached:
             raise reached
         return response
 
@@ -179,7 +185,7 @@ class Meter:
             raise
         finally:
             at_most = (hold.tokens, hold.cost) if unsure else None
-            self._db.write(ledger.settle, hold, used, at_most=at_most)
+            owe(self._db, ledger.settle, hold, used, at_most=at_most)
             self._observer.note("charged", used=used, **_what(ask))
         return vectors
 
@@ -222,7 +228,7 @@ class Meter:
 
     def _give_back(self, asked: asyncio.Future[Hold | None]) -> None:
         if not asked.exception() and (hold := asked.result()):
-            self._db.write(ledger.settle, hold, _NOTHING)
+            owe(self._db, ledger.settle, hold, _NOTHING)
 
     def _settle(
         self,

@@ -25,6 +25,7 @@ from tagmate.governance.filters import iso
 from tagmate.runtime.services import Services
 from tagmate.store.channels import all_channels
 from tagmate.store.database import Tx
+from tagmate.store.owed import owe
 from tagmate.store.schema import seen_files
 
 _LOOK_EVERY = 60
@@ -55,7 +56,7 @@ class Watch:
 
     def _look(self, where: str) -> None:
         if services := self._services:
-            services.db.write(compare, services, where)
+            owe(services.db, compare, services, where)
 
     async def _keep_looking(self, services: Services) -> None:
         while True:

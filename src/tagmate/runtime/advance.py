@@ -30,6 +30,7 @@ from tagmate.runtime.tool import Suspend
 from tagmate.runtime.transcript import Transcript
 from tagmate.runtime.turn import RunTurn, Silence
 from tagmate.store.database import StoreError, Tx
+from tagmate.store.owed import owe
 from tagmate.store.runs import move_run, unfinished_in
 
 log = structlog.get_logger()
@@ -202,7 +203,7 @@ def _explain(ctx: Context, error: Exception) -> str:
         log.warning("run failed", run=ctx.run.id, cause=str(error))
         return ctx.services.clean(str(error))
     log.error("run failed", run=ctx.run.id, exc_info=error)
-    ctx.db.write(audit.record_for, ctx.run, "run_error", **audit.trace_of(error))
+    owe(ctx.db, audit.record_for, ctx.run, "run_error", **audit.trace_of(error))
     return f"Something broke on my side. The log has the details, under run {ctx.run.id}."
 
 
