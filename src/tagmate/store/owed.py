@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import structlog
 
-from tagmate.store.database import Database, StoreError, Tx
+from tagmate.store.database import Database, Fenced, StoreError, Tx
 
 log = structlog.get_logger()
 
@@ -23,6 +23,8 @@ def owe(db: Database, work: Callable[..., object], *args: object, **kwargs: obje
 
     def check(done: asyncio.Future[None], pause: float) -> None:
         error = None if done.cancelled() else done.exception()
+        if isinstance(error, Fenced):
+            return  # The worker that took over settles what this one left.
         if isinstance(error, StoreError):
             done.get_loop().call_later(pause, attempt, min(pause * 2, LONGEST_PAUSE))
         elif error:
