@@ -65,6 +65,13 @@ async def test_a_grant_in_chat_must_be_in_the_limits_unit(team, capped):
     await answered(team, capped)
 
 
+async def test_a_grant_counts_towards_the_alert_level(team, capped):
+    team.model.script = [Reply("Done.", usage=(5000, 10))]
+    await team.ask("budget grant 1M", OPERATOR)
+    await answered(team, capped)
+    assert not team.audit("budget_warning")
+
+
 async def test_a_grant_from_a_shell_reaches_the_server_even_after_a_restart(team, capped):
     await team.stop()
     await team.start()

@@ -94,6 +94,8 @@ def _new_path(data_dir: Path, target: Path) -> Path:
     path = target.resolve()
     if path.is_dir():
         path /= time.strftime("tagmate-%Y-%m-%d-%H%M%S.zip")
+    elif not path.suffix and not path.exists():  # A folder was meant, and may not be mounted.
+        raise TagmateError(f"There is no folder {path}. Make it, or name a file that ends in .zip.")
     if path.is_relative_to(data_dir):
         raise TagmateError(f"A backup can't be kept in {data_dir}: no erasure would reach it.")
     if not path.parent.is_dir():

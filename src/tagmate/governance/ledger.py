@@ -220,7 +220,7 @@ def extend(tx: Tx, balance: Balance, amount: int) -> Balance:
 def _take_warning(tx: Tx, balance: Balance) -> bool:
     """One for each account and limit. A grant is made knowingly, so it earns no second one."""
     cap = balance.cap
-    due = 0 < cap.limit * cap.alert <= balance.used and balance.warned != cap.limit
+    due = 0 < balance.limit * cap.alert <= balance.used and balance.warned != cap.limit
     if not due or cap.pot.period == "request":
         return False
     warned = {"cost_warned" if cap.money else "warned": cap.limit}
