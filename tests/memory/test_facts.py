@@ -224,3 +224,17 @@ async def test_past_the_limit_relevant_facts_follow_an_unchanged_system_prompt(t
     assert team.model.requests[-1]["messages"][0]["content"] == standing
     await changes.remember(await memory.scope(), "The newest fact is always shown to the model.")
     assert "The newest fact" in await memory.standing()
+
+
+async def test_words_choose_a_fact_only_as_whole_words(team, memory):
+    kept = ["All calls use port 8080", "Reviews take 1-2 days", "数据库在东京"]
+    for text in kept:
+        await memory.say(f"add {text}")
+    assert "No fact" in await memory.say("forget port 80")
+    for several in ("all", "1-2"):
+        assert "numbers" in await memory.say(f"forget {several}")
+    await memory.use("memory_replace", old="80", new="90")
+    assert memory.facts() == kept
+    await memory.use("memory_replace", old="东京", new="大阪")
+    await memory.say("forget 1 and 2")
+    assert memory.facts() == ["数据库在大阪"]

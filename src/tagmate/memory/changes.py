@@ -1,5 +1,6 @@
 """What people can do with memory. Each function authorises, and each change is audited."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -18,6 +19,8 @@ from tagmate.store.schema import messages
 
 T = TypeVar("T")
 Which = int | str  # A fact's number, or words that only one fact holds.
+
+_SPACED = r"[^\W_\u0e00-\U0010ffff]"  # A letter or digit of a script that parts its words.
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,7 +199,8 @@ def _find(tx: Tx, scope: Scope, which: Which, state: State | None = "active") ->
 def _holding(known: Sequence[Fact], words: str) -> Fact:
     wanted = " ".join(words.casefold().split()).rstrip(".!。")
     texts = {fact: " ".join(fact.text.casefold().split()) for fact in known}
-    found = [fact for fact, text in texts.items() if wanted and wanted in text]
+    pattern = _whole(wanted)
+    found = [fact for fact, text in texts.items() if wanted and pattern.search(text)]
     found = [fact for fact in found if texts[fact].rstrip(".!。") == wanted] or found
     if not found:
         raise TagmateError("No fact here has those words.")
@@ -206,11 +210,19 @@ def _holding(known: Sequence[Fact], words: str) -> Fact:
     return found[0]
 
 
+def _whole(words: str) -> re.Pattern[str]:
+    """So that "port 80" is not found in "port 8080". Scripts without spaces match anywhere."""
+    before = f"(?<!{_SPACED})" * bool(re.match(_SPACED, words))
+    after = f"(?!{_SPACED})" * bool(re.match(_SPACED, words[-1:]))
+    return re.compile(before + re.escape(words) + after)
+
+
 def _quoted(words: str) -> str:
     return words.strip().removeprefix("- ").replace("\n  ", "\n")
 
 
 def _replaced(fact: Fact, part: str, text: str) -> str:
-    if fact.text.count(part) != 1:
+    pieces = _whole(part).split(fact.text)
+    if len(pieces) != 2:
         raise TagmateError(f"Quote the whole fact, or a part that it has exactly once: {fact.text}")
-    return fact.text.replace(part, text)
+    return text.join(pieces)

@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 from tagmate.core.chat import Place
+from tagmate.core.errors import TagmateError
 from tagmate.memory import changes, rows, telling
 from tagmate.memory.changes import Origin, Which
 from tagmate.runtime.context import Context
@@ -13,8 +14,9 @@ _PAGE = 30
 _MARK = "[`*_~\"'“”]{0,6}"
 _GAP = rf"{_MARK}:?\s{{1,8}}"
 _NUMBER = rf"{_MARK}#?(?P<number>\d{{1,9}})"
-_NUMBERS = r"(?P<numbers>[`#]{0,2}\d[\d\s,#`]{0,2000})"
+_NUMBERS = r"(?P<numbers>[`#]{0,2}\d(?:[\d\s,#`&]|and(?= [`#]{0,2}\d)){0,2000})"
 _TEXT = r"(?P<text>\S.*)"
+_SEVERAL = re.compile(r"(?i)(?:all|everything|it|that|this|#?\d+ ?(?:-|–|to) ?#?\d+)[.!]*")
 
 
 async def _list(ctx: Context, text: str = "") -> str:
@@ -47,7 +49,10 @@ async def _correct(ctx: Context, number: str, text: str) -> str:
 
 
 async def _forget(ctx: Context, numbers: str = "", text: str = "") -> str:
-    which: list[Which] = [*_numbers(numbers)] or [_typed(ctx, text).strip('"“”')]
+    words = _typed(ctx, text).strip('"“”')
+    if _SEVERAL.fullmatch(words):  # Some fact may happen to hold these very words.
+        raise TagmateError("List the facts' numbers, as in `memory forget 12 13`.")
+    which: list[Which] = [*_numbers(numbers)] or [words]
     return telling.outcome("Forgot", await changes.forget(ctx, which))
 
 
