@@ -16,6 +16,7 @@ _JUST_NOW = 60  # A time this far gone was still ahead when it was written.
 _DAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 _MONTHS = "january february march april may june july august september october november december"
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
+_HALVES = {"morning": "a", "afternoon": "p", "evening": "p"}
 _AMOUNT = r"(\d{1,9}(?:\.\d+)?|an?(?= )|one(?= )) ?([a-z]+)"
 _CLOCK = re.compile(
     r"(?<![\w:./+-])(?=\d\d?(?::\d\d|(?:\.\d\d)? ?[ap]\.?m\b))"
@@ -52,6 +53,7 @@ def parse(written: str, zone: tzinfo, now: float) -> float:
     text = " ".join(unicodedata.normalize("NFKC", written[:200]).lower().split()).strip("`'\".")
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)?", r"\1-\2-\3t\4:\5", text)
     text = re.sub(r"(?<=\d)t(?=\d)", " ", text).replace("−", "-")
+    text = re.sub(r"\bhalf an hour\b", "30 minutes", text)
     try:
         if re.fullmatch(r"\d{10}(\.\d+)?", text):
             return float(text)
@@ -74,13 +76,16 @@ def _delay(text: str) -> float:
 
 
 def _absolute(text: str, zone: tzinfo, now: float) -> float:
+    text = re.sub(r"(?<=\d)h(?=\d\d\b)", ":", re.sub(r"(?<=\d) o['’]?clock", ":00", text))
     if not (clock := _CLOCK.search(text)):
         raise ValueError("it needs a time of day, such as 09:00 or 9am")
     rest = f"{text[: clock.start()]} {text[clock.end() :]}"
     if named := list(_ZONE.finditer(rest)):
         zone = find_zone(named[0][0].strip("()"))  # An offset comes before a name that glosses it.
         rest = _ZONE.sub(" ", rest)
-    words = re.sub(r"\b(at|on|the|of)\b|(?<=\d)(st|nd|rd|th)\b|[,@\[\]]", " ", rest).split()
+    words = re.sub(
+        r"\b(at|on|in(?= the)|the|of)\b|(?<=\d)(st|nd|rd|th)\b|[,@\[\]]", " ", rest
+    ).split()
     today = datetime.fromtimestamp(now, zone).replace(tzinfo=None)
     since_midnight = _time_of_day(clock, words)
     start = datetime.combine(today, datetime.min.time())
@@ -104,6 +109,12 @@ def _time_of_day(clock: re.Match[str], words: list[str]) -> timedelta:
         if half == "a" or not 4 < hour % 12 < 12:
             raise ValueError("it is ambiguous which day that is")
         half = "p"
+    for implied in (_HALVES[word] for word in words if word in _HALVES):
+        if implied != (half or ("p" if hour > 12 else implied)):
+            raise ValueError("its time is not in that part of the day")
+        if hour % 12 == 0 and "afternoon" not in words:
+            raise ValueError("it is ambiguous which day that is")
+        half = implied
     if half:
         hour = hour % 12 + 12 * (half == "p")
     elif len(clock["hour"]) == 1 and 0 < hour < 7:
@@ -115,13 +126,13 @@ def _day(words: list[str], today: date, gone: bool) -> date:
     """`gone`: the time of day has passed today."""
     weekday = next((w for w in words if _position(w, _DAYS)), "")
     number = _position(weekday, _DAYS) - 1
-    rest = " ".join(word for word in words if word != weekday)
+    rest = " ".join(word for word in words if word != weekday and word not in _HALVES)
     if weekday and rest in ("", "this", "next", "coming", "this coming"):
         ahead = (number - today.weekday()) % 7
         if rest == "next" and number > today.weekday():
             raise ValueError(f"it is ambiguous whether next {weekday} is this week's")
         return today + timedelta(ahead or 7 * (gone or rest == "next"))
-    near = {"": gone, "today": 0, "tonight": 0, "tomorrow": 1, "day after tomorrow": 2}
+    near = {"": gone, "this": 0, "today": 0, "tonight": 0, "tomorrow": 1, "day after tomorrow": 2}
     day = today + timedelta(near[rest]) if rest in near else _date(rest, today)
     if weekday and day.weekday() != number:
         raise ValueError(f"{day} is a {_DAYS[day.weekday()].title()}")

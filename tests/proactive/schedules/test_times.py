@@ -103,3 +103,19 @@ def test_any_text_is_read_or_refused_plainly(text):
             assert read(text)
         except TagmateError as error:
             assert str(error)
+
+
+def test_parts_of_the_day_and_other_spoken_times():
+    for written, expected in {
+        "tomorrow morning at 9am": "01-07 09:00",
+        "tomorrow evening 7:30": "01-07 19:30",
+        "this afternoon at 3 o'clock": "01-06 15:00",
+        "Friday, 8:15 in the evening": "01-08 20:15",
+        "friday at 15h30": "01-08 15:30",
+        "in half an hour": "01-06 10:30",
+    }.items():
+        moment = datetime.fromtimestamp(moments.parse(written, BERLIN, NOW), BERLIN)
+        assert f"{moment:%m-%d %H:%M}" == expected
+    for written in ("tomorrow morning 15:00", "friday evening 9am", "evening 12:30", "in 1h30"):
+        with pytest.raises(TagmateError):
+            moments.parse(written, BERLIN, NOW)
