@@ -271,3 +271,14 @@ async def test_an_imported_task_runs_as_unasked_work(team, clock):
     [post] = await clock.reach("01-04 09:00")
     assert post.thread == "" and "set by the team" in team.prompt
     assert "schedule_task" not in team.offered
+
+
+async def test_a_schedule_is_paused_and_resumed_in_ones_own_words(team, clock, schedule):
+    await team.start()
+    await schedule(cron=DAILY)
+    team.model.script += [call("pause_scheduled_task", id=1), "Paused."]
+    assert "Paused schedule 1" in (await team.ask("hold the digest for now")).footer
+    assert not await clock.reach("01-04 09:00")
+    team.model.script += [call("pause_scheduled_task", id=1, resume=True), "Resumed."]
+    await team.ask("start the digest again")
+    assert await clock.reach("01-05 09:00")

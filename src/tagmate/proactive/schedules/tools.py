@@ -86,11 +86,22 @@ async def cancel_scheduled_task(ctx: Context, id: int) -> Output:
     return Output(f"{said}.", receipt=said)
 
 
+async def pause_scheduled_task(ctx: Context, id: int, resume: bool | None = None) -> Output:
+    """Pause a schedule, or resume it."""
+    said = await (commands.resume if resume else commands.pause)(ctx, id)
+    return Output(said, receipt=said.removesuffix("."))
+
+
 def register(registry: Registry) -> None:
     def asked(ctx: Context) -> bool:
         return not (ctx.run.unasked or ctx.run.parent_id)
 
+    def in_person(ctx: Context) -> bool:
+        """A scheduled run must not undo a pause."""
+        return asked(ctx) and ctx.run.kind != firing.KIND
+
     registry.tool(step="Scheduling", when=asked)(schedule_task)
     rare = {"on_demand": True, "when": asked}
     registry.tool(step="Listing schedules", read_only=True, **rare)(list_scheduled_tasks)
+    registry.tool(step="Changing a schedule", on_demand=True, when=in_person)(pause_scheduled_task)
     registry.tool(step="Deleting a schedule", **rare)(cancel_scheduled_task)
