@@ -1,6 +1,9 @@
 """The agents' real programs, in the real sandbox, against a scripted model on loopback."""
 
+import asyncio
 import contextlib
+import sqlite3
+import time
 from pathlib import Path
 
 import pytest
@@ -17,12 +20,35 @@ class Crew(Team):
 
     def __init__(self, slack, model, home, engine):
         super().__init__(slack, model, home)
-        self.engine, self.paid = engine, []
+        self.engine, self.paid, self._db = engine, [], None
         self.env |= engine.env(model)
         self.workspace = self.data_dir / "channels" / GENERAL / "workspace"
 
     async def start(self, plugins=(), **env):
         return await super().start([self._bank, *plugins], **env)
+
+    async def stop(self):
+        await super().stop()
+        if self._db:
+            self._db = self._db.close()
+
+    def rows(self, sql, *args):
+        """On one connection, since opening one costs far more than a query."""
+        if "DATABASE_URL" in self.env:
+            return super().rows(sql, *args)
+        if not self._db:
+            self._db = sqlite3.connect(self.data_dir / "tagmate.db", 10, isolation_level=None)
+            self._db.row_factory = sqlite3.Row
+        return [dict(row) for row in self._db.execute(sql, args)]
+
+    async def until(self, predicate, timeout=20):
+        """An agent takes its time, and looking often would cost as much as its work."""
+        deadline = time.monotonic() + timeout
+        while not (result := predicate()):
+            if time.monotonic() > deadline:
+                return await super().until(predicate, 0)
+            await asyncio.sleep(0.02)
+        return result
 
     def _bank(self, registry):
         @registry.tool(rule="ask", step="Paying")

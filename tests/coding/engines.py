@@ -3,6 +3,8 @@
 import importlib.util
 import json
 
+import pytest
+
 from tests.fakes.model import Reply
 
 KEY = "sk-test-agent-7c1e5b90d3a4f826"
@@ -97,3 +99,8 @@ class Codex(Native):
 
 AGENTS = [ClaudeCode(), Codex()]
 ENGINES = [Native(), *AGENTS]
+
+
+def only(kind):
+    """For shared code that needs a real program, but would do the same with either."""
+    return pytest.mark.parametrize("engine", [kind()], ids=[kind.name])

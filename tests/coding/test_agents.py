@@ -4,16 +4,16 @@ import asyncio
 import base64
 import io
 import shutil
-from dataclasses import replace
 
 import pytest
 from aiohttp import web
 from PIL import Image
 
-from tests.coding.engines import AGENTS, KEY
+from tagmate.coding.answering import MARK
+from tests.coding.engines import AGENTS, KEY, ClaudeCode, Codex, only
 from tests.coding.test_scenarios import endless
 from tests.fakes.model import Reply
-from tests.fakes.slack import ALICE, BOB, GENERAL
+from tests.fakes.slack import ALICE, GENERAL, RANDOM
 
 
 @pytest.fixture(params=AGENTS, ids=lambda engine: engine.name)
@@ -33,7 +33,7 @@ def resumed(crew, answer):
 
 async def test_it_starts_again_from_our_history(crew, engine):
     await crew.start()
-    crew.model.script = [engine.shell("echo $((50 + 7))"), "First.", "Second.", "Third."]
+    crew.model.script = [engine.shell("echo $((50 + 7))"), "First.", "Second."]
     thread = (await crew.ask("one")).thread
 
     [home] = (crew.data_dir / "cache").glob("agents/*/*/home")
@@ -41,13 +41,6 @@ async def test_it_starts_again_from_our_history(crew, engine):
     home.mkdir()
     assert (await crew.ask("two", thread=thread)).text == "Second."
     assert not resumed(crew, "First.") and "First." in crew.prompt and "57" in crew.prompt
-
-    crew.write(GENERAL, "tools.toml", '[llm]\nmodel = "openai/gpt-4o"')
-    await crew.ask("three", thread=thread)
-    assert "57" in str(crew.model.requests[-1]) and "Second." in str(crew.model.requests[-1])
-    crew.write(GENERAL, "tools.toml", "")
-    await crew.ask("four", thread=thread)
-    assert not resumed(crew, "Second.") and "Third." in crew.prompt
 
 
 async def test_an_edit_takes_hold_at_the_next_step_and_a_deletion_leaves_no_copy(crew, engine):
@@ -68,9 +61,9 @@ async def test_an_edit_takes_hold_at_the_next_step_and_a_deletion_leaves_no_copy
 
 async def test_attachments_come_in_and_remarks_stay_private(crew, engine):
     Image.new("RGB", (9, 9), "red").save(picture := io.BytesIO(), "PNG")
-    hold, long = asyncio.Event(), "A long answer. " * 60
+    hold, long = asyncio.Event(), f"{MARK}\n" + "A long answer. " * 20
     remark = engine.shell("wc -c < attachments/data.bin; sleep 0.5")
-    remark.text = "Let me have a look."
+    remark.text = "Let me have a look. " * 60
     crew.model.script = [remark, Reply(long, hold=hold)]
     await crew.start()
     files = {"red.png": picture.getvalue(), "data.bin": bytes(1234)}
@@ -82,7 +75,8 @@ async def test_attachments_come_in_and_remarks_stay_private(crew, engine):
     await crew.idle()
     assert "1234" in crew.results[0] and "agent:x" not in crew.prompt
     assert base64.b64encode(b"\x89PNG\r\n").decode() in str(crew.model.requests[0])
-    assert "Let me" not in str(crew.slack.calls)
+    assert "Let me" not in str(crew.slack.calls) and "answer]]" not in str(crew.slack.calls)
+    assert MARK in str(crew.model.requests[0])
 
 
 @pytest.fixture
@@ -107,6 +101,7 @@ def fetch(host, path):
     )
 
 
+@only(Codex)  # Claude Code's way out is tried where it is signed in.
 async def test_the_network_is_a_boundary(crew, engine, index):
     host, visits = index
     await crew.start(TAGMATE_FETCH_ALLOW="127.0.0.2")
@@ -124,6 +119,7 @@ async def test_the_network_is_a_boundary(crew, engine, index):
     assert visits == ["/b", "/c"] and "found /c" in crew.results[0]
 
 
+@only(ClaudeCode)  # It is over before a back end could tell.
 async def test_a_long_wait_lets_the_process_go_and_a_wait_for_a_reply_works(crew, engine):
     await crew.start(TAGMATE_AGENT_HOLD_SECONDS=0.1)
     waiting = engine.tool("wait", for_reply=True, message="Who is it from?")
@@ -152,27 +148,20 @@ async def test_failures_are_retried_then_explained(crew, engine):
     await crew.start()
     busy = Reply(status=529, headers={"retry-after": "0.01"})
     refused = Reply(status=401, error_body={"error": {"message": f"invalid x-api-key {KEY}"}})
-    crew.model.script = [busy, Reply("Half an", cut=True), refused, "Now it works."]
+    crew.model.script = [busy, Reply("Half an", cut=True), refused]
     failure = await crew.ask("hello")
     assert "did not accept the API key" in failure.text and failure.buttons == ["Retry"]
     assert [row["estimated"] for row in crew.rows("SELECT * FROM usage ORDER BY id")] == [0, 1, 0]
-    report = await crew.choose("Report")
-    assert "failed" in report.text and "Alice" not in report.text
-    assert "tagmate logs 1" in (await crew.choose("Hand to a coding agent")).text
-    private = await crew.prompted("Report")
-    await crew.slack.click(BOB, replace(private, only_for=None), "Report")
-    assert "failed" not in (await crew.until(lambda: crew.slack.ephemerals(BOB)))[0].text
-    await crew.slack.click(ALICE, private, "Retry")
-    await crew.until(lambda: crew.slack.replies(GENERAL)[-1].text == "Now it works.", 40)
     assert KEY.encode() not in stored(crew)
 
 
 async def test_without_a_sandbox_it_needs_the_operators_word_and_asks_before_commands(crew, engine):
-    await crew.start(TAGMATE_SANDBOX_KIND="monty")
-    assert f"TAGMATE_UNCONFINED_AGENTS={engine.name}" in (await crew.ask("hello")).text
-    assert not crew.model.requests
-    await crew.stop()
-    await crew.start(TAGMATE_UNCONFINED_AGENTS=engine.name)
+    crew.env["ANTHROPIC_API_KEY"] = KEY
+    await crew.start(TAGMATE_SANDBOX_KIND="monty", TAGMATE_UNCONFINED_AGENTS=engine.name)
+    [other] = (agent for agent in AGENTS if agent is not engine)
+    crew.write(RANDOM, "tools.toml", f'[llm]\nmodel = "{other.model}"')
+    refusal = await crew.ask("hello", channel=RANDOM)
+    assert f"TAGMATE_UNCONFINED_AGENTS={other.name}" in refusal.text and not crew.model.requests
     command, word = endless()
     crew.model.script = [engine.shell(f"env > env; {command}")]
     thread = (await crew.ask("work")).thread

@@ -6,7 +6,7 @@ import pytest
 
 from tagmate.coding.connections import connect
 from tagmate.core.errors import ConfigError
-from tests.coding.engines import KEY, ClaudeCode, Codex
+from tests.coding.engines import KEY, ClaudeCode, Codex, only
 from tests.fakes.model import Reply
 from tests.fakes.providers import Free, Phased
 from tests.fakes.slack import ADMIN, ALICE, GENERAL
@@ -77,7 +77,7 @@ async def test_azure_and_then_a_gateway_that_carries_no_tools(crew, engine):
     assert body["providerOptions"] == {"gateway": {"only": ["azure"]}} and "tools" not in body
 
 
-@pytest.mark.parametrize("engine", [ClaudeCode()], ids=["claude-code"])
+@only(ClaudeCode)
 async def test_claude_code_through_a_gateway_is_pinned_to_a_provider(crew):
     table = 'connection = "openrouter"\nproviders = ["amazon-bedrock"]'
     crew.write(GENERAL, "tools.toml", f"[claude-code]\n{table}")

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import json
+import random
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import aiohttp
@@ -12,13 +14,15 @@ from yarl import URL
 
 from tagmate.coding import running
 from tagmate.coding.agents import PRODUCTS
+from tagmate.coding.answering import MARK, Draft, unmarked
 from tagmate.coding.egress import is_granted
 from tagmate.core.coding import Action, Answer
-from tagmate.core.model import Prompt, Said
+from tagmate.core.errors import ModelError
+from tagmate.core.model import Prompt, Said, Usage
 from tagmate.runtime.tool import from_function
 from tests.coding.engines import KEY, Native
 from tests.fakes.model import Reply
-from tests.fakes.slack import ADMIN, ALICE, GENERAL
+from tests.fakes.slack import ADMIN, ALICE, BOB, GENERAL
 
 HELLO = [{"role": "user", "content": [{"type": "text", "text": "Hello."}]}]
 BODIES = {
@@ -50,7 +54,7 @@ class Puppet:
         return self
 
     async def run(self, job):
-        await job.start(["sleep", "600"], {}, [])
+        await job.start(["/bin/sleep", "600"], {}, [])
         self.jobs.put_nowait((job, answer := asyncio.get_running_loop().create_future()))
         return await answer
 
@@ -100,10 +104,11 @@ async def test_the_proxy_meters_and_screens(crew, puppet, wire):
     own = {"type": "custom" if wire == "messages" else "function", "name": "mine"}
     own["parameters"] = {"type": "object", "properties": {"link": {"type": "url"}}}
     async with puppet.asked() as job:
-        reply = await puppet.request(tools=[{"type": "web_search"}, own], service_tier="priority")
+        dearer = {"service_tier": "priority", "models": ["dear"], "plugins": [{"id": "web"}]}
+        reply = await puppet.request(tools=[{"type": "web_search"}, own], **dearer)
         assert reply.status == 200 and ("message_stop" in reply.text or "completed" in reply.text)
         sent = crew.model.requests[-1]
-        assert sent["tools"] == [own] and "service_tier" not in sent
+        assert sent["tools"] == [own] and not dearer.keys() & sent
         assert sent.get("max_tokens") or sent["max_output_tokens"]
         assert KEY in str(crew.model.headers) and job.brief.token not in str(crew.model.headers)
         [_, used] = crew.rows("SELECT * FROM usage ORDER BY id")
@@ -120,6 +125,54 @@ async def test_the_proxy_meters_and_screens(crew, puppet, wire):
     async with aiohttp.ClientSession() as puppet.http:
         with pytest.raises(aiohttp.ClientConnectorError):
             await puppet.request()
+
+
+@pytest.mark.parametrize(
+    ("allowed", "wrong"),
+    [("claude-code/sonnet", "other/dear-sonnet-pro"), ("claude-code", "claude-sonnet-4-6:online")],
+)
+async def test_a_models_name_gets_around_no_rule(crew, puppet, allowed, wrong):
+    crew.write(GENERAL, "tools.toml", f'[access]\nmodels = ["{allowed}"]')
+    await puppet.start(LLM_MODEL=allowed)
+    async with puppet.asked():
+        assert (await puppet.request()).status == 200
+        assert "may not be used" in (await puppet.request(model=wrong)).text
+
+
+@pytest.mark.parametrize(
+    ("used", "why"), [([9, 9], "after 2 steps"), ([90_000], "limit of 100,000 tokens")]
+)
+async def test_signed_in_limits_hold_at_our_own_tools_too(crew, puppet, used, why):
+    crew.write("../sign-ins/claude-code", ".credentials.json", "{}")
+    rules = '[claude-code]\nconnection = "sign-in"\n[tools]\npay = "allow"'
+    crew.write(GENERAL, "tools.toml", rules)
+    crew.write(GENERAL, "BUDGET.md", "max_tokens_per_day = 100_000")
+    await puppet.start(TAGMATE_MAX_REQUESTS=2)
+    async with puppet.asked() as job:
+        for size in used:
+            await job.used("claude-sonnet-4-6", Usage(size, 1))
+        with pytest.raises(aiohttp.ClientError):
+            await puppet.mcp("tools/call", name="pay", arguments={"amount": 1})
+    assert not crew.paid and any(why in reply.text for reply in crew.slack.replies(GENERAL))
+
+
+@pytest.mark.parametrize(
+    ("text", "sure", "shown"),
+    [
+        (f" {MARK}\n\nIt is 42.", False, "It is 42."),
+        (f"{MARK} It is 42.", True, "It is 42."),
+        ("[[a link]] it is", True, "[[a link]] it is"),
+        (f"I will begin with {MARK} once I know. " * 40, False, ""),
+        ("[[answer ]] Hm.", False, ""),
+    ],
+    ids=range(5),
+)
+def test_only_an_answer_is_shown_however_it_is_split(text, sure, shown):
+    for seed in range(50):
+        cuts, draft = sorted(random.Random(seed).choices(range(len(text)), k=12)), Draft()
+        pieces = (text[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True))
+        assert "".join(draft.take(piece, sure=sure) for piece in pieces) == shown
+    assert not shown or unmarked(text).strip() == shown
 
 
 async def test_an_interrupted_request_is_charged_and_silence_ends_the_run(crew, puppet):
@@ -198,6 +251,36 @@ async def test_only_what_is_new_is_sent_within_the_limits_and_it_may_stay_silent
         with pytest.raises(aiohttp.ClientError):
             await puppet.mcp("tools/call", name="stay_silent")
     assert len(crew.slack.replies(GENERAL)) == replies
+
+
+async def test_another_engines_turn_starts_it_again_from_our_history(crew, puppet):
+    await puppet.start()
+    async with puppet.asked("one") as job:
+        job.opened("conversation-1")
+        await job.begin(Action("a", "read_file", {}, "Reading", read_only=True))
+        await job.end("a", "It says 57.", False)
+    crew.write(GENERAL, "tools.toml", '[llm]\nmodel = "openai/gpt-4o"')
+    crew.model.script = ["Second."]
+    await crew.ask("two", thread=puppet.thread)
+    assert all(text in str(crew.model.requests[-1]) for text in ("It says 57.", "Answered."))
+    crew.write(GENERAL, "tools.toml", "")
+    async with puppet.asked("three", puppet.thread) as job:
+        assert not job.brief.resume and "Second." in job.brief.said.text
+
+
+async def test_whoever_asked_can_look_into_a_failure_and_retry(crew, puppet):
+    await puppet.start()
+    await crew.slack.mention(GENERAL, ALICE, "go")
+    (await puppet.jobs.get())[1].set_exception(ModelError("It broke."))
+    report = await crew.choose("Report")
+    assert "failed" in report.text and "Alice" not in report.text
+    assert "tagmate logs 1" in (await crew.choose("Hand to a coding agent")).text
+    private = await crew.prompted("Report")
+    await crew.slack.click(BOB, replace(private, only_for=None), "Report")
+    assert "failed" not in (await crew.until(lambda: crew.slack.ephemerals(BOB)))[0].text
+    await crew.slack.click(ALICE, private, "Retry")
+    (await puppet.jobs.get())[1].set_result(Answer("Now it works.", "a-model"))
+    await crew.until(lambda: crew.slack.replies(GENERAL)[-1].text == "Now it works.")
 
 
 async def test_an_idle_conversation_is_removed(crew, puppet):

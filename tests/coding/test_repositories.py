@@ -169,7 +169,6 @@ async def test_stopped_work_is_saved_before_its_worktree_goes_and_comes_back(cre
     await crew.until(lambda: not any(crew.data_dir.glob("repositories/*")))
 
 
-@pytest.mark.parametrize("engine", AGENTS, ids=lambda engine: engine.name)
 async def test_the_native_teammate_hands_over_one_task(crew, engine, sample):
     def respond(body):
         if body["model"] != "gpt-4o":

@@ -127,11 +127,27 @@ async def test_work_that_a_branch_cannot_hold_keeps_the_worktree(worktree, scrip
     assert why in await tidy(worktree) and worktree.tree.exists()
 
 
+async def test_a_branch_that_was_saved_and_then_left_keeps_the_worktree(worktree):
+    do(worktree, "echo 1 > first; git add first; git commit -qm First")
+    await worktree.save()
+    do(worktree, "git switch -qc another-try origin/trunk; echo 2 > second")
+    assert "another branch" in await tidy(worktree)
+
+
 @pytest.mark.parametrize("script", ["git update-index --assume-unchanged prices.py", "rm -rf .git"])
 async def test_changes_that_git_was_told_nothing_of_are_saved(worktree, script):
     do(worktree, f"{script}; echo changed > prices.py")
     assert await tidy(worktree) == ""
     assert await worktree.mirror.git("show", f"{worktree.state.saved}:prices.py") == "changed"
+
+
+async def test_a_diff_of_a_few_very_long_lines_is_only_counted(worktree):
+    state, mirror = worktree.state, worktree.mirror
+    for name in "abc":
+        (worktree.tree / f"{name}.min.js").write_text(name * 1_900_000)
+    await worktree.save()
+    changes = await mirror.changes(state.head, state.saved)
+    assert changes.added == 3 and await mirror.patch(state.head, state.saved, changes) is None
 
 
 async def test_one_with_changes_stays_until_it_is_due(worktree):

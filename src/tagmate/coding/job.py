@@ -13,12 +13,13 @@ import aiohttp
 from aiohttp import web
 
 from tagmate.coding import telling, toolbox
+from tagmate.coding.answering import Draft, unmarked
 from tagmate.coding.calls import Calls, Result
 from tagmate.coding.confining import Child
 from tagmate.coding.connections import Connection
 from tagmate.coding.egress import Egress
 from tagmate.coding.keeping import Kept, State
-from tagmate.coding.proxy import Proxy, error_reply, quote
+from tagmate.coding.proxy import Proxy, answered, check_count, error_reply, quote
 from tagmate.coding.site import Site
 from tagmate.coding.toolbox import Toolbox
 from tagmate.coding.vouching import Voucher
@@ -37,7 +38,6 @@ T = TypeVar("T")
 
 _KEPT_OF_OUTPUT = 10_000  # Characters. The agent has had it all; ours is for the record.
 _MOST_REQUEST = 64 << 20
-_REMARK = 500  # Characters. What an agent says before a tool call is shorter.
 _WATCH_EVERY = 0.5
 _LEAST_REQUEST = 20_000  # Tokens: an agent's own instructions and tools.
 
@@ -76,7 +76,8 @@ class RunJob:
         self._serving = AsyncExitStack()
         self._actions: dict[str, tuple[asyncio.Future[Output], asyncio.Task[Any]]] = {}
         self._listening, self._answered = asyncio.Lock(), False
-        self._remark = ""
+        self._draft = Draft()
+        self._requests = 0  # Those of a signed-in agent. The proxy counts any other's.
         self._before_results: list[Callable[[], Awaitable[None]]] = []
         self._told = turn.ctx.transcript.entries[-1].id
         self.read = telling.contents(turn.ctx.transcript)
@@ -107,7 +108,8 @@ class RunJob:
                 self._failure.result()
             answer, served = work.result(), self._proxy.served if self._proxy else {}
             self._answered = True
-            return replace(answer, model=served.get(answer.model, answer.model))
+            model = served.get(answer.model, answer.model)
+            return replace(answer, text=unmarked(answer.text), model=model)
         except ModelError as error:
             # The proxy knows the provider's reason, and the setting that would mend it.
             known = self._proxy and not isinstance(error, ConversationGone) and self._proxy.problem
@@ -135,6 +137,7 @@ class RunJob:
         self._spawn(self._watch())
         http = web.Server(self._handle, access_log=None, handler_cancellation=True)
         self._serving.push_async_callback(http.shutdown, 0.01)
+        self._serving.callback(http.pre_shutdown)  # Else idle connections are waited for.
         self._serving.callback((await loop.create_server(http, sock=child.listeners[0])).close)
         for listener in child.listeners[1:]:
             egress = Egress(self._ctx, self._calls, site, voucher)
@@ -150,13 +153,10 @@ class RunJob:
             self._setting.kept.save(self._state)
 
     def write(self, text: str, *, sure: bool = True) -> None:
-        if not sure and len(self._remark) <= _REMARK:
-            self._remark += text
-            text = self._remark * (len(self._remark) > _REMARK)
-        self._turn.on_text(text)
+        self._turn.on_text(self._draft.take(text, sure=sure))
 
     def end_text(self) -> None:
-        self._remark = ""
+        self._draft = Draft()
         self._turn.on_attempt_over()
 
     async def begin(self, action: Action) -> str | None:
@@ -205,6 +205,7 @@ class RunJob:
 
     async def used(self, model: str, usage: Usage, *, estimated: bool = False) -> None:
         ctx = self._ctx
+        self._requests += 1
         ask, _ = quote(ctx, self._route(model), (usage.input, usage.input, usage.output))
         await ctx.services.meter.charge(ctx.run, ask, usage, estimated)
 
@@ -229,6 +230,7 @@ class RunJob:
         if self._proxy:
             return
         ctx = self._ctx
+        check_count(ctx, self._requests)
         allowance = asking.allowance(ctx.services, ctx.run, ctx.config)
         await ctx.services.meter.check(ctx.run, ctx.config.budget, _LEAST_REQUEST, allowance)
 
@@ -253,10 +255,11 @@ class RunJob:
             work = self._proxy.handle(request)
         else:
             return error_reply(404, "There is nothing here.")
-        return await self._spawn(_answered(work))
+        return await self._spawn(answered(work))
 
     def _serve(self, call: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         async def served() -> T:
+            await self._check_room()
             result = await call
             for hook in self._before_results:
                 await hook()
@@ -305,13 +308,3 @@ class RunJob:
         # A killed sandbox does nothing more, so an answer need not wait for its memory to be freed.
         if not (self._answered and self._setting.site.confined):
             await asyncio.wait([gone])
-
-
-async def _answered(work: Coroutine[Any, Any, web.StreamResponse]) -> web.StreamResponse:
-    """A client's fault is no reason to end the run."""
-    try:
-        return await work
-    except web.HTTPException as error:
-        return error_reply(error.status, error.reason)
-    except (ConnectionError, web.RequestPayloadError):
-        return error_reply(400, "The request was cut short.")

@@ -4,7 +4,7 @@ import asyncio
 import io
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from functools import partial
@@ -62,10 +62,26 @@ def quote(
     return ctx.services.meter.quote(who, ctx.config.budget, model, ctx.run.kind, *sizes)
 
 
+def check_count(ctx: Context, made: int) -> None:
+    """Raises unless another request may follow those that were made."""
+    if made >= (limit := ctx.services.settings.tagmate_max_requests):
+        raise LimitReached(f"I stopped after {limit} steps without finishing.")
+
+
 def error_reply(status: int, message: str) -> web.Response:
     kind = "invalid_request_error" if status < 500 else "api_error"
     body = {"type": "error", "error": {"type": kind, "message": message}}
     return web.json_response(body, status=status)
+
+
+async def answered(work: Coroutine[Any, Any, web.StreamResponse]) -> web.StreamResponse:
+    """A client's fault is no reason to end the run."""
+    try:
+        return await work
+    except web.HTTPException as error:
+        return error_reply(error.status, error.reason)
+    except (ConnectionError, web.RequestPayloadError):
+        return error_reply(400, "The request was cut short.")
 
 
 class Proxy:
@@ -104,9 +120,8 @@ class Proxy:
             return error_reply(400, str(refusal))
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
             return error_reply(400, "That is not a request for a model.")
+        check_count(ctx, self._requests)
         self._requests += 1
-        if self._requests > (limit := ctx.services.settings.tagmate_max_requests):
-            raise LimitReached(f"I stopped after {limit} steps without finishing.")
         quoted = quote(ctx, route, (most, likely, output), self._upstream.surcharge)
         relay = _Relay(self._session, self._upstream, self._wire, route, request, path, body)
         return await self._spend(quoted, relay)
@@ -140,11 +155,14 @@ class Proxy:
             raise Refused("That is not the name of a model.")
         chosen = connection.model
         # An agent turns a family's name, such as "opus", into that of its latest model.
-        if model == chosen or (chosen.isalpha() and chosen.lower() in model.split("-")):
+        family = chosen.isalpha() and re.fullmatch(rf"claude-{chosen.lower()}(-\d+)+", model)
+        if model == chosen or family:
             return model
         names = agent, f"{agent}/{model}", f"{provider}/{model}"
         declared = not connection.models or model in connection.models
-        if not declared or not any(asking.permits(config, name) for name in names):
+        # OpenRouter searches the web for the one, and takes settings of any kind from the other.
+        loaded = re.search(":online|@preset/", model.lower()) and model not in connection.models
+        if loaded or not declared or not any(asking.permits(config, name) for name in names):
             raise Refused(f"`{model}` may not be used in this channel.")
         return model
 

@@ -15,7 +15,7 @@ from tagmate.coding.site import Site
 from tagmate.core.errors import ToolError
 from tagmate.core.model import ToolSpec
 from tagmate.runtime.context import Context
-from tagmate.runtime.tool import Tool, from_function
+from tagmate.runtime.tool import Arguments, Tool
 from tagmate.runtime.turn import SILENCE, RunTurn, Silence
 from tagmate.tools.workspace import tree
 from tagmate.tools.workspace.files import MAX_FILE, share
@@ -29,6 +29,7 @@ _MOST_LISTED = 60
 _LONGEST_NAME = 50  # Agents put `mcp__tagmate__` before it, and providers take 64 characters.
 _KEEP_ALIVE = 15
 _LOAD = "load_tools"
+_SHARING = "Post a file from the working folder or the channel's workspace in this thread."
 _CALL = ToolSpec(
     "call_tool",
     f"Call a tool that {_LOAD} has described.",
@@ -43,16 +44,16 @@ _CALL = ToolSpec(
 class Toolbox:
     def __init__(self, turn: RunTurn, site: Site, space: Workspace) -> None:
         self._turn, self._ctx, self._site, self._space = turn, turn.ctx, site, space
-        self._sharing = from_function(self.share_file)
 
     async def tools(self) -> dict[str, Tool]:
         tools = await self._ctx.all_tools() | {tool.name: tool for tool in self._site.tools}
         if native := tools.get("share_file"):
-            tools["share_file"] = replace(native, spec=self._sharing.spec, run=self._sharing.run)
+            spec = replace(native.spec, description=_SHARING)
+            tools["share_file"] = replace(native, spec=spec, run=self._share)
         return {name: tool for name, tool in tools.items() if name not in _AGENTS_HAVE_THEIR_OWN}
 
-    async def share_file(self, ctx: Context, path: str) -> str:
-        """Post a file from the working folder or the channel's workspace in this thread."""
+    async def _share(self, ctx: Context, arguments: Arguments) -> str:
+        path = arguments["path"]
         return await share(ctx, path, await asyncio.to_thread(self._read, path))
 
     async def listed(self) -> list[ToolSpec]:

@@ -16,6 +16,8 @@ Json = dict[str, Any]
 _IMAGE = 5000  # Tokens, at most.
 _DOCUMENT = 400_000  # A hundred dense pages, each as text and as an image.
 _LEAST_THINKING = 1024
+# With these, a provider or gateway would pick another model or price, or search the web.
+_ROUTING = ("fallbacks", "models", "route", "provider", "providerOptions", "preset", "plugins")
 
 
 class Refused(Exception):
@@ -48,10 +50,9 @@ class Wire(ABC):
         for part in (body, *(body.get("input") or ())):  # Codex also lists tools in its input.
             if isinstance(part, dict) and part.get("tools"):
                 part["tools"] = [tool for tool in part["tools"] if tool.get("type") in kept]
-        body.pop("fallbacks", None)  # Another model would answer, at its own price.
-        if upstream.surcharge == 1:
-            for key in ("speed", "service_tier"):
-                body.pop(key, None)
+        fast = ("speed", "service_tier") if upstream.surcharge == 1 else ()
+        for key in (*_ROUTING, "web_search_options", *fast):
+            body.pop(key, None)
         files: list[int] = []
         text = orjson.dumps(_without_files(body, files)).decode()
         most = tokens.most_input(Prompt(text, ())) + 1000  # Providers explain tool use.

@@ -70,8 +70,8 @@ class Job(Protocol):
     ) -> asyncio.subprocess.Process:
         """Start it confined, with pipes for input and output. It is killed when the job ends.
 
-        It gets none of Tagmate's environment. `needs` are its own files and folders, which it can
-        read at their real paths.
+        The command begins with an absolute path, and gets none of Tagmate's environment. `needs`
+        are its own files and folders, which it can read at their real paths.
         """
 
     def opened(self, conversation: str) -> None:
@@ -80,7 +80,7 @@ class Job(Protocol):
     def write(self, text: str, *, sure: bool = True) -> None:
         """A piece of the answer, to show at once. "" is any other sign of life.
 
-        Unless it is `sure` to be the answer, text is shown only once it is too long for a remark.
+        Unless it is `sure` to be the answer, text is shown only if the agent has marked it as such.
         """
 
     def end_text(self) -> None:

@@ -123,7 +123,7 @@ class _Talk:
         if event["type"] == "message_start":
             self._job.end_text()
         elif text := event.get("delta", {}).get("text"):
-            self._job.write(text, sure=False)  # Only its end tells an answer from a remark.
+            self._job.write(text, sure=False)
 
     async def _before(self, event: Any, call_id: str | None, context: Any) -> Any:
         """Every call comes here, also those that Claude Code would allow without asking."""

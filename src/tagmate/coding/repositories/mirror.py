@@ -1,7 +1,9 @@
 """A channel's copy of a repository. It alone talks to the original, and it keeps threads' work."""
 
+import asyncio
 import hashlib
 import re
+import tempfile
 import time
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from tagmate.tools.sources.git import Git, locked
 MAX_PACK = 200 * 2**20
 _MAX_BLOB = "2m"  # In a diff, a larger file counts as binary.
 _MAX_FILES = 500
+_MAX_PATCH = 5 * 2**20
 CONFIG = {
     "gc.pruneExpire": "never",  # Worktrees borrow objects that no branch here may have any more.
     "gc.autoDetach": "false",
@@ -82,7 +85,10 @@ class Mirror:
         """None if it is too large for anyone to read."""
         if changes.files > _MAX_FILES or changes.added + changes.removed > 50_000:
             return None
-        return await self._git(*self._diffing, "--patch", old, new)
+        with tempfile.NamedTemporaryFile(dir=self.path.parent) as out:  # Lines can be very long.
+            await self._git(*self._diffing, "--patch", f"--output={out.name}", old, new)
+            patch = await asyncio.to_thread(out.read, _MAX_PATCH + 1)
+        return patch if len(patch) <= _MAX_PATCH else None
 
     @property
     def _diffing(self) -> tuple[str, ...]:

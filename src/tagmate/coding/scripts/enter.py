@@ -5,8 +5,8 @@ from outside. Then it becomes the agent.
 """
 
 import _signal  # type: ignore[import-not-found]
-import _socket  # The modules that wrap these two take longer to import than all the rest.
-import os
+import _socket  # The modules that wrap these three take longer to import than all the rest.
+import posix
 import resource
 import sys
 
@@ -25,7 +25,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(ignored_by_python, _signal.SIG_DFL)
-    os.execvp(command[0], command)
+    posix.execv(command[0], command)
 
 
 if __name__ == "__main__":

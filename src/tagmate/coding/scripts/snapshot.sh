@@ -51,7 +51,9 @@ pack "$work"
 echo "$head"
 echo "$work"
 
-others=$({ echo "^$work" && cat "$out/known"; } | git rev-list -1 --branches --tags --stdin)
+# What was saved before doesn't count as kept, since this work takes its place.
+git --git-dir="$mirror" for-each-ref --format='^%(objectname)' refs/heads refs/tags >"$out/kept"
+others=$({ echo "^$work" && cat "$out/kept"; } | git rev-list -1 --branches --tags --stdin)
 if [ -n "$others" ]; then echo branches; fi
 if git rev-parse --quiet --verify refs/stash >/dev/null; then echo stash; fi
 # A repository within this one is listed as a folder, or is a submodule that has been filled.
