@@ -137,7 +137,7 @@ def answer_of(tx: Tx, run: Run) -> str:
     """Its last reply, in however many parts that was sent."""
     row = tx.one(select(outbox.c.sent).where(outbox.c.key == run.reply_key))
     own = select(_c.key, _c.text).where(_c.run_id == run.id, ~_c.deleted).order_by(_c.id)
-    said = {key: text for key, text in tx.all(own)}
+    said = dict(map(tuple, tx.all(own)))
     parts = orjson.loads(row.sent) if row else list(said)[-1:]
     return "\n\n".join(said[key] for key in parts if key in said)
 

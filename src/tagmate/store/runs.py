@@ -53,9 +53,8 @@ class Run:
         nothing = dict.fromkeys(("message_id", "parent_id", "owner", "wake_at", "result", "apart"))
         zero = dict.fromkeys(("asked_at", "worked", "restarts", "replies", "epoch", "floor"), 0)
         rest: dict[str, Any] = {"instruction": "", "marks": frozenset(), "followed": False}
-        return cls(
-            0, "", "mention", "queued", channel_id, 0, place, "", asker, **rest | nothing | zero
-        )
+        rest |= nothing | zero
+        return cls(0, "", "mention", "queued", channel_id, 0, place, "", asker, **rest)
 
     @property
     def root_id(self) -> int:

@@ -10,7 +10,8 @@ down_revision = "0008"
 
 
 def _columns(kind: Any, *names: str, **options: Any) -> list[sa.Column[Any]]:
-    return [sa.Column(name, kind, **{"nullable": False} | options) for name in names]
+    options.setdefault("nullable", False)
+    return [sa.Column(name, kind, **options) for name in names]
 
 
 def upgrade() -> None:

@@ -12,7 +12,7 @@ def upgrade() -> None:
     op.create_index("runs_by_channel", "runs", ["channel_id", "ended_at"])
     ours = sa.text("run_id IS NOT NULL")
     op.create_index("messages_by_run", "messages", ["run_id"], sqlite_where=ours)
-    restored = sa.Column("restored_at", sa.Double(), nullable=False, server_default="0")
+    restored = sa.Column[float]("restored_at", sa.Double(), nullable=False, server_default="0")
     op.add_column("cursors", restored)
     op.create_table(
         "tombstones",
