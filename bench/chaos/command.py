@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import signal
 import tempfile
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -38,6 +39,7 @@ def perform(
 ) -> int:
     if options.keep and options.keep.exists():
         raise SystemExit(f"{options.keep} exists. Name a new folder.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its server ends too.
     print(f"{machine()}, seed {options.seed}", flush=True)
     place = contextlib.nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory()
     with place as home:

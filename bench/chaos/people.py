@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ WEIGHTS = {
 AT_DESK = ("book", "deny", "die")
 # An edit without the tag would withdraw the request. The fake Teams keeps it by itself.
 _TAGS = {"slack": f"<@{slack.BOT}> ", "discord": f"<@{discord.BOT}> ", "telegram": f"@{USERNAME} "}
+_RESUME = re.compile(r"schedules resume [0-9]+")  # In the notice of a schedule that failed.
 PATIENCE = 4  # Seconds until someone presses a button again.
 
 
@@ -109,13 +111,17 @@ class People:
         if not chat.driver.connected:
             return
         for seen in chat.driver.seen(chat.id):
-            label = self._choice(seen)
+            resume = _RESUME.search(seen.text)
+            label = resume[0] if resume else self._choice(seen)
             key, now = (chat, seen.id, label), time.monotonic()
             if label and now > self._pressed.get(key, 0) + PATIENCE:
-                self.retries += label == "Retry" and key not in self._pressed
-                # A private note stays on show, so it is used once. Review brings a new one.
-                self._pressed[key] = float("inf") if seen.only_for else now
-                await chat.driver.click("alice", seen, label)
+                self.retries += bool(resume or label == "Retry") and key not in self._pressed
+                # Notices and private notes stay on show, so each is acted on once.
+                self._pressed[key] = float("inf") if resume or seen.only_for else now
+                if resume:
+                    await chat.driver.say(chat.id, "alice", label, mention=True)
+                else:
+                    await chat.driver.click("alice", seen, label)
 
     def _choice(self, seen: Seen) -> str:
         if "Allow once" in seen.buttons:

@@ -107,7 +107,7 @@ def rows(stage: Stage, people: People, found: Findings) -> list[Row]:
         Row("model requests", stage.model.calls),
         Row("tool calls confirmed", len(stage.model.confirmed)),
         Row("MCP writes", len(stage.desk_lines("ledger"))),
-        Row("failures shown, and retried by their button", people.retries),
+        Row("failures shown, and retried by a person", people.retries),
         Row("fullest cap", fullest * 100, "%"),
         *(Row(check, len(found[check]), target=Target(0)) for check in CHECKS),
         Row(UNCHECKABLE, len(found[UNCHECKABLE])),
