@@ -1,11 +1,12 @@
 """Programs, skills and hosts, granted to one channel."""
 
 import pytest
+import trustme
 from aiohttp import web
 from yarl import URL
 
 from tagmate.coding.survey import check_all
-from tagmate.coding.vouching import signed
+from tagmate.coding.vouching import Voucher, signed
 from tagmate.core.errors import ConfigError, ToolError
 from tests.coding.engines import Codex
 from tests.fakes.chatgpt import secured
@@ -91,6 +92,13 @@ async def test_a_grant_that_cannot_be_honoured_is_named_by_runs_and_by_doctor(cr
         crew.write(GENERAL, "tools.toml", text)
         with pytest.raises(ConfigError, match=f"tools.toml, line \\d.*{why}"):
             crew.app.services.files.load(GENERAL)
+
+
+def test_a_key_among_the_operators_certificates_stays_outside(tmp_path):
+    authority, file = trustme.CA(), tmp_path / "both.pem"
+    file.write_bytes(authority.private_key_pem.bytes() + authority.cert_pem.bytes())
+    bundle = Voucher({"SSL_CERT_FILE": str(file)}).bundle
+    assert authority.cert_pem.bytes().decode() in bundle and "PRIVATE KEY" not in bundle
 
 
 def test_a_credential_goes_to_its_host_alone_and_is_never_sent_back():

@@ -17,8 +17,8 @@ _IMAGES = 20
 _WORK = """\
 # How you work here
 Nobody watches your terminal. Only your last message is posted, so it must be the whole answer: \
-wait for your commands and sub-agents, and never say that you will report back. Begin that message, \
-and no other, with {mark}. The tools of the `tagmate` server belong to this channel.
+wait for your commands and sub-agents, and never say that you will report back. Begin that \
+message, and no other, with {mark}. The tools of the `tagmate` server belong to this channel.
 You work in {folder}; follow its AGENTS.md or CLAUDE.md, if it has one. {workspace} holds the \
 files that the whole channel keeps, so install and build elsewhere. Files from this thread are \
 in {attachments}. Nobody can open a path: to deliver a file, call share_file."""

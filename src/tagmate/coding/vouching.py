@@ -5,6 +5,7 @@ one run and that nothing else trusts.
 """
 
 import asyncio
+import re
 import ssl
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,7 @@ _TRUSTING = (
     *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"),
 )
 _SYSTEM_ROOTS = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
+_CERTIFICATE = re.compile(r"-----BEGIN [\w ]*CERTIFICATE-----[^-]+-----END [\w ]*CERTIFICATE-----")
 _SECONDS = 30
 
 
@@ -32,7 +34,9 @@ class Voucher:
         roots = next((Path(p) for p in named if p and Path(p).is_file()), None)
         self.outward = ssl.create_default_context(cafile=roots)
         own = self._authority.cert_pem.bytes().decode()
-        self.bundle = own + (roots.read_text(errors="replace") if roots else "")
+        # The operator's file may hold a private key as well.
+        theirs = _CERTIFICATE.findall(roots.read_text(errors="replace")) if roots else ()
+        self.bundle = "\n".join((own, *theirs, ""))
         self._inward: dict[str, ssl.SSLContext] = {}
 
     @staticmethod
