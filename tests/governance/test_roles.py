@@ -19,6 +19,7 @@ from typer.testing import CliRunner
 from tagmate.cli import build
 from tagmate.core.chat import Person, Role
 from tagmate.platforms.local.names import local_channel
+from tagmate.skills.text import Content
 from tagmate.store.channels import save_channel
 from tagmate.web.console import sessions, tokens
 from tests.fakes.model import Reply, text_of
@@ -42,7 +43,7 @@ MEMBER, LEADER, OPERATOR = Role.MEMBER, Role.ADMIN, Role.OPERATOR
 @dataclass
 class Action:
     """`…` is the channel's path. `$fact`, `$schedule`, `$skill` and `$draft` are made afresh for
-    whoever may act, and `$n` is a number that falls."""
+    whoever may act, `$n` is a number that falls and `$up` one that rises."""
 
     least: Role
     chat: str = ""
@@ -51,6 +52,7 @@ class Action:
     tool: str = ""
     arguments: dict = field(default_factory=dict)
     first: str = ""  # A path that the operator posts to before, so that there is something to do.
+    or_else: str = ""  # What only those who may are told, where this server can't do it.
 
 
 def tool(name, **arguments):
@@ -88,7 +90,7 @@ ACTIONS = [
            **tool("cancel_scheduled_task", id="$schedule")),
     Action(MEMBER, "skills", "…/skills"),
     Action(MEMBER, "skills show $skill", "…/skills/$skill"),
-    Action(MEMBER, "skills approve $draft", "…/skills/$draft/approve", {}),
+    Action(MEMBER, "skills approve $draft", "…/skills/$draft/approve", {"seen": "$digest"}),
     Action(MEMBER, "skills reject $draft", "…/skills/$draft/reject", {}),
     Action(MEMBER, "skills archive $skill", "…/skills/$skill/archive", {}),
     Action(MEMBER, "skills restore $skill", first="…/skills/$skill/archive"),
@@ -106,7 +108,7 @@ ACTIONS = [
     Action(LEADER, "model reset"),
     Action(LEADER, "effort off", "…/model", {"thinking": "off"}),
     Action(LEADER, "effort reset"),
-    Action(LEADER, "fast off"),
+    Action(LEADER, "fast off", or_else="not offered"),
     Action(LEADER, "timezone Europe/Oslo"),
     Action(LEADER, "timezone reset"),
     Action(LEADER, "tools deny web_search", "…/tools", {"tool": "fetch_url", "rule": "deny"}),
@@ -117,7 +119,8 @@ ACTIONS = [
     Action(LEADER, "", "…/instructions", {"text": "Be brief, $n"}),
     Action(LEADER, "", "…/sources/refresh", {}),
     Action(LEADER, "budget set max_usd_per_day $n", "…/budget", {"max_usd_per_day": "$n"}),
-    Action(OPERATOR, "budget set max_tokens_per_day 90M", "…/budget", {"max_tokens_per_day": "99M"}),
+    Action(OPERATOR, "budget set max_tokens_per_day $up", "…/budget",
+           {"max_tokens_per_day": "$up"}),
     Action(OPERATOR, "budget reset max_usd_per_day"),
     Action(OPERATOR, "budget grant 1000", "…/budget/grant", {"amount": "1000"}),
     Action(OPERATOR, "", "/budget", {"max_usd_per_month": "$n"}),
@@ -230,6 +233,8 @@ class Office:
         """The action, with what it acts on. Those who may not act are given names of nothing."""
         n, text = next(self.numbers), repr(action)
         made = {"$n": n, "$fact": 1, "$schedule": 1, "$skill": f"s{n}", "$draft": f"s{n}"}
+        made["$digest"] = Content(f"Do {n}.", f"Do {n}.").digest
+        made["$up"] = 100_000_000 - n
         if wanted and "$fact" in text:
             made["$fact"] = await self.post(folder, "…/facts", text=f"Shelf {n}")
         if wanted and "$schedule" in text:
@@ -294,8 +299,8 @@ class Office:
         return action.web.replace("…", f"/channels/{LOCAL if role >= MEMBER else GENERAL}")
 
     def judged(self, role, action, response):
-        if role < action.least:
-            assert response.status_code in (403, 404), (role, action, response.text)
+        if role < action.least and response.status_code not in (403, 404):
+            self.wrong.append(f"{role.name} got {response.status_code}: {action.web}")
         return response.is_success, response.text[:200]
 
     async def go_through(self, surface, needs, folder):
@@ -303,6 +308,7 @@ class Office:
 
             async def attempt(role, ready):
                 happened, said = await surface(role, ready)
+                happened = happened or bool(ready.or_else and ready.or_else in str(said))
                 what = f"{surface.__name__} {getattr(ready, needs)} ({said})"
                 self.expect(role, ready.least, happened, what)
 
