@@ -70,9 +70,18 @@ class App:
         for inbox in self.inboxes:
             await inbox.has_connected.wait()
 
-    async def wait(self) -> None:
-        """Returns never; raises once it can't go on."""
-        unheard = asyncio.create_task(self._while_any_listens())
+    @property
+    def unheard(self) -> dict[str, str]:
+        """By name, the chat platforms that need a setting mended, and why."""
+        given_up = {inbox.name: inbox.problem for inbox in self.inboxes if inbox.problem}
+        found = self.services.registry.left_out | given_up
+        return {name: self.services.clean(why) for name, why in found.items()}
+
+    async def wait(self, *, mendable: bool = False) -> None:
+        """Returns never; raises once it can't go on. If `mendable`, it can with no platform."""
+        unheard = asyncio.create_task(
+            asyncio.Event().wait() if mendable else self._while_any_listens()
+        )
         try:
             done, _ = await asyncio.wait([unheard, *self.vital], return_when="FIRST_COMPLETED")
             done.pop().result()
@@ -81,6 +90,7 @@ class App:
 
     async def _while_any_listens(self) -> None:
         if not self.listeners:
+            _require_a_platform(self.services.registry)
             await asyncio.Event().wait()
         await asyncio.wait(self.listeners)
         for listener in self.listeners:
@@ -113,10 +123,12 @@ async def running(
     plugins: Iterable[Plugin] = (),
     role: Role | None = None,
     observer: Observer = NOBODY,
+    mendable: bool = False,
 ) -> AsyncIterator[App]:
     """A live Tagmate. Without `serving`, it has local channels only and can run beside a server.
 
     In a cluster it has one `role`, or else all of them. A gateway first waits for its turn.
+    If `mendable`, it starts even if none of its chat platforms can be opened.
     """
     if role and not settings.temporal_address:
         raise ConfigError("Roles need TEMPORAL_ADDRESS and DATABASE_URL: see docs/cluster.md.")
@@ -140,6 +152,8 @@ async def running(
         migrate(settings.store)
         registry = load_registry(settings, redact, plugins)
         local = _add_platforms(registry, serving)
+        if not mendable:
+            _require_a_platform(registry)
         leads, vital = serving and role in (None, "gateway"), Tasks()
         lead = await _take_lead(stack, settings, role) if leads else None
         stack.push_async_callback(vital.drain, 0)
@@ -212,23 +226,26 @@ def _add_platforms(registry: Registry, serving: bool) -> Local:
 
 
 def _open_platforms(registry: Registry) -> None:
-    """One that can't be opened is left out, unless no other would be served."""
-    settings, problems = registry.settings, []
+    """One that can't be opened is left out."""
+    settings, problems = registry.settings, registry.left_out
     for name, adapter in registry.switched_on.items():
         try:
             registry.add_platform(adapter.open(settings.env, settings.data_dir))
         except ConfigError as error:
-            problems.append(str(error))
+            problems[name] = str(error)
         except Exception as error:
             registry.report(name, error)
-            problems.append(f"{adapter.title} could not be started: {registry.failures[name]}")
-    if problems and not registry.platforms:
-        raise ConfigError(" ".join(problems))
-    for problem in problems:
+            problems[name] = f"{adapter.title} could not be started: {registry.failures[name]}"
+    for problem in problems.values():
         log.error("a chat platform is left out", cause=problem)
     for platform in registry.platforms.values():
         if isinstance(platform, Menus):
             platform.offer_commands(registry.menu, registry.find_command)
+
+
+def _require_a_platform(registry: Registry) -> None:
+    if registry.left_out and set(registry.platforms) == {"local"}:
+        raise ConfigError(" ".join(registry.left_out.values()))
 
 
 async def _wire(

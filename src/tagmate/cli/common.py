@@ -79,6 +79,7 @@ async def opened(
     log_level: int | None = None,
     role: "Role | None" = None,
     observer: "Observer | None" = None,
+    mendable: bool = False,
 ) -> AsyncIterator["App"]:
     """A live Tagmate with its logs set up. Unless `serving`, it can run beside a server."""
     import logging
@@ -91,7 +92,7 @@ async def opened(
     redact, form = Redactor(settings.env), settings.tagmate_log_format if serving else "text"
     configure_logs(redact, log_level or (logging.INFO if serving else logging.ERROR), form)
     how: dict[str, Any] = {"plugins": plugins, "role": role, "observer": observer or NOBODY}
-    async with running(settings, serving=serving, redact=redact, **how) as app:
+    async with running(settings, serving=serving, redact=redact, mendable=mendable, **how) as app:
         yield app
 
 

@@ -70,9 +70,10 @@ async def _keep_serving(
     role, observer = monitor.role, monitor.observer
     async with contextlib.aclosing(Console(os.environ)) as console:
         while not stop.is_set():
+            mendable = settings.tagmate_console and not settings.temporal_address
             try:
                 async with common.opened(
-                    settings, serving=True, role=role, observer=observer
+                    settings, serving=True, role=role, observer=observer, mendable=mendable
                 ) as app:
                     up.set()
                     if role:
@@ -110,9 +111,9 @@ async def _serve(
             gc.freeze()  # What is loaded by now stays, so no collection needs to look at it.
         ends = (stop, console.restart) if console else (stop,)
         waits: list[asyncio.Task[object]] = [asyncio.create_task(end.wait()) for end in ends]
-        # Whoever has just changed a token in the console needs it there to mend a wrong one.
-        if first or app.vital:
-            waits.append(asyncio.create_task(app.wait()))
+        # A token can be mended in a console that is listening, but not in a cluster's.
+        mendable = bool(console and console.url and not app.services.settings.temporal_address)
+        waits.append(asyncio.create_task(app.wait(mendable=mendable)))
         done, pending = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         for task in pending:
             task.cancel()
@@ -122,7 +123,7 @@ async def _serve(
 
 async def _greet(app: App, url: str, invite: bool) -> None:
     settings = app.services.settings
-    if app.services.leads and not app.listeners:
+    if app.services.leads and not (app.listeners or app.unheard):
         _say(
             settings,
             "No chat platform has a token, so only local channels are served. "

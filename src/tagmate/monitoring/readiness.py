@@ -52,6 +52,7 @@ class Readiness:
         if self._role == "worker" and await self._temporal.answer(app) is None:
             return "Temporal does not answer"
         # Once is enough. A platform's outage must not cut off webhooks and the console too.
-        if app.inboxes and not any(inbox.has_connected.is_set() for inbox in app.inboxes):
+        expected = app.inboxes or (app.services.leads and app.unheard)
+        if expected and not any(inbox.has_connected.is_set() for inbox in app.inboxes):
             return "no chat platform has connected yet"
         return ""

@@ -33,6 +33,7 @@ class PlatformInbox:
         self._owed = asyncio.Event()
         self._connected = False
         self.has_connected = asyncio.Event()
+        self.problem = ""  # Why it has given up, such as a revoked token.
 
     async def receive(self, event: Event) -> None:
         await self._intake.receive(event)
@@ -76,7 +77,9 @@ class PlatformInbox:
         while True:
             try:
                 return await self._platform.listen(self)
-            except ConfigError:
+            except ConfigError as error:
+                self.problem = str(error)
+                self.disconnected()
                 raise
             except Exception as error:
                 log.error("listening starts again", platform=self._platform.name, exc_info=error)

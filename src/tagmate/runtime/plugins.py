@@ -105,6 +105,7 @@ class Registry:
         self.leading_jobs: list[str] = []  # Those that only the leading server does.
         self.adapters: dict[str, Adapter] = {}  # Installed, whether or not they have a token.
         self.platforms: dict[str, Platform] = {}
+        self.left_out: dict[str, str] = {}  # Platforms that could not be opened, and why.
         self.routes: dict[str, Route] = {}
         self.schemas = core_schemas()
         # What a button does, by its action. The post returned is shown to the clicker alone.

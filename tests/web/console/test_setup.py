@@ -13,6 +13,8 @@ from tests.fakes.discord import FakeDiscord
 from tests.fakes.model import Reply
 from tests.fakes.teams import FakeTeams
 from tests.fakes.telegram import ALICE, USERNAME, FakeTelegram
+from tests.web.console.administering import did
+from tests.web.console.visiting import Visitor
 
 KEY = "k-7c1e90b2d4f6a853"
 
@@ -105,6 +107,31 @@ async def test_platforms_connect_pair_and_disconnect(site, operator):
         await site.restart()
         assert "Telegram Not connected" in await operator.read("/setup")
         await team.stop()
+
+
+@pytest.mark.parametrize("token", ["xoxb-revoked", "of-another-kind"])
+async def test_a_bad_token_is_mended_in_the_console_and_is_fatal_only_without_one(site, token):
+    team = site.team
+    team.data_dir.mkdir()
+    (team.data_dir / ".env").write_text(f"SLACK_BOT_TOKEN={token}\n")
+    good = team.env.pop("SLACK_BOT_TOKEN")
+    status, _, said = await team.cli("serve", TAGMATE_CONSOLE="false")
+    assert (status != 0, "SLACK_BOT_TOKEN" in said) == (True, True), said
+
+    with (team.home / "server.log").open("ab") as log:
+        team.process = await team.child("serve", env={"TAGMATE_PORT": "0"}, stdout=log, stderr=log)
+    await team.until(lambda: "console is at" in team.log and "SLACK_BOT_TOKEN" in team.log, 60)
+    url, path, code = (await team.cli("console"))[1].strip().partition("/sign-in")
+    async with Visitor(base_url=url, timeout=60, trust_env=False) as operator:
+        await operator.sign_in(path + code)
+        for page in ("/", "/health"):
+            words = await operator.read(page)
+            assert ("SLACK_BOT_TOKEN" in words, token in words) == (True, False)
+        assert "Slack can't connect" in await operator.read("/chat")
+        await did(operator, "/setup/chats/slack", SLACK_BOT_TOKEN=good)
+        await team.until(lambda: team.slack.connected, 60)
+        assert "can't connect" not in await operator.read("/chat")
+    assert (await team.ask("Hello")).text == "Done."
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -43,6 +43,7 @@ class Work:
 class Health:
     version: str
     connected: dict[str, bool]  # By chat platform, of those that this process listens to.
+    platform_problems: dict[str, str]  # Those that need a setting mended, and why.
     plugin_failures: dict[str, str]
     free_bytes: int
     work: Work
@@ -51,10 +52,11 @@ class Health:
 
 @router.reading("/health")
 async def show_health(request: Request, viewer: Operator) -> Health:
-    services = viewer.services
+    services, app = viewer.services, request.state.app
     return Health(
         version("tagmate"),
-        {inbox.name: inbox.is_connected for inbox in request.state.app.inboxes},
+        dict.fromkeys(app.unheard, False) | {box.name: box.is_connected for box in app.inboxes},
+        app.unheard,
         services.registry.failures,
         shutil.disk_usage(services.settings.data_dir).free,
         await services.db.read(_work),

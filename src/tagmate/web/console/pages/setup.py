@@ -150,13 +150,11 @@ def _link(app: App, name: str) -> Link:
     if not services.leads:
         return replace(link, status="Served by the gateway", tone="info")
     for inbox, listener in zip(app.inboxes, app.listeners, strict=True):
-        if listener.get_name() == name and not listener.done():
+        if inbox.name == name and not (listener.done() or inbox.problem):
             if inbox.is_connected:
                 return replace(link, status="Connected", tone="ok")
             return replace(link, status="Connecting", tone="warn")
-        if listener.get_name() == name and not listener.cancelled():
-            link = replace(link, problem=services.clean(str(listener.exception() or "")))
-    return replace(link, status="Can't connect", tone="fail")
+    return replace(link, status="Can't connect", tone="fail", problem=app.unheard.get(name, ""))
 
 
 def _teams_package(viewer: Viewer, url: str) -> bytes:

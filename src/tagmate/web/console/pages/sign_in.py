@@ -19,6 +19,8 @@ _SPENT = "That link has been used, or has expired."
 async def home(request: Request, viewer: SignedIn) -> Response:
     if viewer.is_operator and model_problem(viewer.services):
         return RedirectResponse("/setup/model", 303)
+    if viewer.is_operator and (unheard := request.state.app.unheard):
+        return RedirectResponse(f"/setup/chats/{min(unheard)}", 303)
     if not (menu := await menu_of(request, viewer)):
         raise NotAllowed("You are not an admin of any channel that Tagmate is in.")
     return RedirectResponse(menu[0].path, 303)
