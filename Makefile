@@ -2,16 +2,18 @@
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$p -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$p && exit; done; echo python3)
 NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
+# Twice the cores, since many tests wait for a server.
+JOBS ?= $(shell expr 2 \* $$(getconf _NPROCESSORS_ONLN))
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: run test lint bench chaos soak lock
+.PHONY: run test lint docs bench chaos soak lock
 
 run: .venv/.run .env
 	@exec $(BIN)/tagmate --env-file .env $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto $(ARGS)
+	$(BIN)/pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check . .ci
@@ -28,6 +30,9 @@ chaos: .venv/.dev
 
 soak: .venv/.dev
 	$(BIN)/python -m bench.chaos.soak $(ARGS)
+
+docs: .venv/.dev
+	TAGMATE_WRITE_DOCS=1 $(BIN)/pytest -q tests/test_reference.py
 
 lock: | $(BIN)/uv
 	$(BIN)/uv lock --quiet --python $(BIN)/python
