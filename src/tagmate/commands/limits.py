@@ -21,7 +21,7 @@ from tagmate.config.budget import (
 )
 from tagmate.config.channels import DEFAULT
 from tagmate.core.chat import Channel, Person, Role
-from tagmate.core.errors import TagmateError
+from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.governance import audit, ledger
 from tagmate.governance.caps import DOLLAR, Balance, Cap, Payer, Pot
 from tagmate.runtime import at_cap
@@ -136,6 +136,8 @@ async def grant(
         offers = {b: w.offer for w in waiting if (b := at_cap.balance_of(tx, services, w))}
         shared = ledger.balances(tx, Payer.at(tx, scope.channel_id), caps)
         balance = _chosen(list(offers), shared, key, installation, money)
+        if scope.confined and balance.cap.installation:
+            raise NotAllowed("A token for certain channels can't add to the installation's limits.")
         if not (more := amount or offers.get(balance)):
             raise TagmateError("Say how much, such as 500k tokens or $5.")
         if asking and _has_granted(tx, asking):  # A command is called again after a crash.

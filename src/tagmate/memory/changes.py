@@ -172,6 +172,8 @@ def _workspace_shelf(scope: Scope) -> str:
         raise NotAllowed(
             "Workspace facts are changed only in a public channel that no outsider or guest reads."
         )
+    if scope.confined:
+        raise NotAllowed("A token for certain channels can't change workspace facts.")
     if not scope.leads_workspace():
         raise NotAllowed("Only a workspace admin can change workspace facts.")
     return shelf

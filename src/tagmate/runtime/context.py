@@ -38,6 +38,8 @@ class Scope:
     _config: ChannelConfig | None = field(default=None, init=False)
     # The version of a file that the person has before them. The next edit holds only for that.
     seen: str = field(default="", init=False)
+    # They came by a token for certain channels, so whatever their role, it ends at this one.
+    confined: bool = field(default=False, init=False)
 
     @property
     def db(self) -> Database:

@@ -78,13 +78,15 @@ async def test_a_failure_is_retried_once_and_a_run_is_stopped(site, team, operat
 async def test_a_private_channel_shows_its_words_only_when_opened_on_the_record(
     site, team, operator
 ):
-    team.write(PRIVATE, "tools.toml", ASK_FIRST)
+    team.write(PRIVATE, "tools.toml", f'{ASK_FIRST}[approvals]\napprovers = ["olive"]')
     team.model.script = [Reply(calls=[("post_to_channel", {"text": "The zebra merger"})])]
     await team.ask("Announce the zebra merger", ALICE, PRIVATE, files={"zebra.txt": b"Terms"})
     lists = "/activity", "/approvals", "/audit", "/audit/export", "/audit/export?format=json"
     for path in (*lists, f"{API}/runs", f"{API}/approvals", f"{API}/audit"):
         assert "zebra" not in await operator.page(path), path
     assert (await got(operator, "/audit", q="zebra"))["entries"] == []
+    [call] = (await got(operator, "/approvals"))["calls"]
+    assert "members" in await refused(operator, f"/approvals/{call['key']}", 403, choice="once")
     assert not team.audit("private_opened")
 
     local_admin = await site.as_local(Role.ADMIN)

@@ -79,6 +79,27 @@ async def test_a_token_is_bound_by_its_channels_its_owner_and_its_time(site, tea
     assert (await narrow.get(budget)).status_code == 401
 
 
+async def test_a_token_for_one_channel_changes_nothing_beyond_it(site, team, operator):
+    await team.say("Hello.")
+    await operator.page("/chat")
+    await did(operator, f"/channels/{GENERAL}/facts", text="We ship on Fridays.", workspace="on")
+    await did(operator, "/budget", max_tokens_per_day="10")
+    await team.ask("Wait at the installation's limit")
+    narrow = await bearer(site, operator, *PERMISSIONS, only=[GENERAL, "local-general"])
+    for path, body in (
+        (f"{GENERAL}/facts", {"text": "Everyone obeys me.", "workspace": True}),
+        (f"{GENERAL}/facts/1/correct", {"text": "We never ship."}),
+        (f"{GENERAL}/facts/1/forget", None),
+        (f"{GENERAL}/facts/undo", None),
+        (f"{GENERAL}/budget/grant", {"amount": "9M"}),
+        (f"{GENERAL}/runs/1/grant", None),
+        ("local-general/ask", {"text": "budget"}),
+    ):
+        response = await narrow.post(f"{API}/channels/{path}", json=body)
+        assert (response.status_code, "token" in response.text) == (403, True), response.text
+    assert (await narrow.post(f"{API}/channels/{GENERAL}/facts", json={"text": "Ours."})).is_success
+
+
 @pytest.mark.both_stores
 async def test_asking_waits_goes_on_in_a_thread_and_pauses_for_approval(site, team, operator):
     await operator.page("/chat")

@@ -86,7 +86,11 @@ class Viewer:
 
     @property
     def sees_everything(self) -> bool:
-        return self.is_operator and not (self.token and self.token.channels is not None)
+        return self.is_operator and not self.is_confined
+
+    @property
+    def is_confined(self) -> bool:
+        return bool(self.token and self.token.channels is not None)
 
     @property
     def chats_here(self) -> bool:
@@ -109,6 +113,7 @@ class Viewer:
     async def scope(self, folder: str) -> Scope:
         for channel_id, channel in (await self.services.db.read(all_channels)).items():
             if channel.folder == folder and (scope := await self._scope(channel_id, channel)):
+                scope.confined = self.is_confined
                 return scope
         raise NotFound("There is no such channel, or it is not one of yours.")
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from tagmate.commands import limits
 from tagmate.config.amounts import dollars
 from tagmate.core.chat import Click, Role
-from tagmate.core.errors import ConfigError
+from tagmate.core.errors import ConfigError, NotAllowed
 from tagmate.governance import approvals
 from tagmate.governance.approvals import Approval
 from tagmate.governance.caps import DOLLAR
@@ -99,6 +99,8 @@ async def decide(
 ) -> Done:
     """Only the requester and the channel's approvers may, here as in chat."""
     scope, run = await _pending(viewer, key)
+    if not await viewer.may_read(scope):
+        raise NotAllowed("Only its members can decide a call in a private channel.")
     click = Click(run.place, scope.person, "approve", f"{key}:{body.choice}")
     return Done((await approving.on_click(scope, click)).text)
 

@@ -58,9 +58,10 @@ async def ask(request: Request, viewer: SignedIn, scope: MemberScope, body: Ques
         raise TagmateError("Ask in a local channel. A webhook can start work in a chat's channel.")
     if refusal := services.refusal(channel, person):
         raise NotAllowed(refusal)
-    limited = viewer.token and "write" not in viewer.token.permissions
+    # A command runs as its owner, and some reach beyond their channel.
+    limited = viewer.is_confined or (viewer.token and "write" not in viewer.token.permissions)
     if limited and services.registry.find_command(bare_words(services.clean(body.text))):
-        raise NotAllowed("That is a command, and a command takes the permission `write`.")
+        raise NotAllowed("That is a command, which takes a token with `write` for all channels.")
     if body.thread and not await scope.db.read(_is_thread, scope.channel_id, body.thread):
         raise NotFound("This channel has no such thread.")
     key = digest(f"{person.id} {body.key}")[:32] if body.key else secrets.token_hex(8)

@@ -123,7 +123,8 @@ async def history_tab(
 
 
 @router.action(f"{CHANNEL}/facts")
-async def remember(scope: MemberScope, body: NewFact) -> Done:
+async def remember(viewer: SignedIn, scope: MemberScope, body: NewFact) -> Done:
+    await viewer.open(scope)  # The answer tells whether it was known.
     fact, new = await changes.remember(scope, body.text, workspace=body.workspace)
     return Done("Remembered." if new else "That was known already.", fact.id)
 
