@@ -22,6 +22,7 @@ async def test_from_an_empty_folder_to_a_working_teammate(team):
         await choose_a_model(page, team)
         await chat_with_an_approval(page, team)
         await edit_memory_and_budget(page, team)
+        await keep_unsaved_text(page)
         await connect_slack(page, team)
         assert all(url.startswith(link.partition("/sign-in")[0]) for url in fetched)
 
@@ -110,6 +111,19 @@ async def edit_memory_and_budget(page, team):
     await box.fill("budget")
     await box.press("Enter")
     await page.get_by_text(re.compile("750(,000|k)")).first.wait_for()
+
+
+async def keep_unsaved_text(page):
+    await page.get_by_role("link", name="Channels").click()
+    await page.get_by_role("link", name="Defaults").click()
+    await page.get_by_role("textbox", name="Instructions").fill("Be brief.")
+    await page.get_by_role("textbox", name="Budget").fill("max_tokens_per_day = 5M")
+    asked = []
+    page.on("dialog", lambda dialog: asked.append(dialog.type) or dialog.accept())
+    for _ in range(2):  # Only the first time is there anything to lose.
+        async with page.expect_event("load"):
+            await button(page, "Save").first.click()
+        assert asked == ["beforeunload"]
 
 
 async def connect_slack(page, team):

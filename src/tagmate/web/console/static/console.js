@@ -167,6 +167,15 @@ document.addEventListener("submit", async (event) => {
   }
 });
 
+// Saving one file loads the page again, which would drop what was typed into another.
+let saved;
+document.addEventListener("sent", ({ target }) => (saved = target), true);
+addEventListener("beforeunload", (event) => {
+  const boxes = all("form:has([name=seen]) textarea").filter((box) => box.form !== saved);
+  if (boxes.some((box) => box.value !== box.defaultValue)) event.preventDefault();
+  saved = null;
+});
+
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-submit]")) target.form.requestSubmit();
 });
