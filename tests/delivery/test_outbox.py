@@ -174,6 +174,21 @@ async def test_an_answer_that_slack_refused_is_delivered_after_a_restart(team):
     await team.until(lambda: shown(team) == ["Done."])
 
 
+async def test_a_draft_goes_if_its_request_is_deleted_with_the_answer_unsent_at_a_crash(team):
+    await team.start()
+    hold = await held(team)
+    outage = team.slack.fail("chat.update", 500, times=None)
+    hold.set()
+    await team.until(lambda: team.rows("SELECT 1 FROM runs WHERE state = 'done'"))
+    await team.slack.delete(GENERAL, team.slack.replies(GENERAL)[0].thread)
+    await team.until(lambda: team.rows("SELECT 1 FROM runs WHERE erased"))
+    await team.stop()
+    outage.release()
+    await team.start()
+    await team.idle()
+    assert not shown(team)
+
+
 @both_ways
 async def test_random_faults_lose_and_repeat_nothing(team, native):
     dice = random.Random(7)

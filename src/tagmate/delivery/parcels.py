@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import orjson
-from sqlalchemy import bindparam, case, null, select, update
+from sqlalchemy import ColumnElement, bindparam, case, null, select, update
 
 from tagmate.core.chat import Place
 from tagmate.core.platform import Button, Post, Step
@@ -49,6 +49,7 @@ class Parcel:
 
 
 _c = outbox.c
+_NOTHING = "{}"  # The body of a withdrawal.
 _NEW = upsert(outbox).values(version=1)
 _STANDING = _c.version, _c.sent, _c.created_at
 _PUT = _NEW.on_conflict_do_update(
@@ -88,6 +89,13 @@ def note_delivered(tx: Tx, parcel: Parcel, sent: Sequence[str]) -> None:
 def note_refused(tx: Tx, key: str, error: str) -> None:
     """The row stays pending, so a restart with a better token or scope still delivers it."""
     tx.run(_CHANGE, {"parcel": key, "error": error})
+
+
+def take_back(tx: Tx, *where: ColumnElement[bool]) -> None:
+    """Empty these rows of what is yet to be sent. A later writer withdraws any draft of it."""
+    unsent = update(outbox).where(*where, _c.body.is_not(None), _c.body != _NOTHING)
+    tx.run(unsent.where(_c.error.is_not(None)).values(body=None, error=None))  # It has no writer.
+    tx.run(unsent.values(body=_NOTHING))
 
 
 def undelivered(tx: Tx) -> list[Parcel]:

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, select, tuple_, update
 
 from tagmate.core.chat import Channel
 from tagmate.core.errors import TagmateError
+from tagmate.delivery import parcels
 from tagmate.erasure.hooks import trace
 from tagmate.runtime.echo import NAME
 from tagmate.runtime.erasing import AT_ONCE, Erasure, erase, erase_detail
@@ -156,9 +157,8 @@ def _erase_rest(
         theirs = _r.channel_id == channel_id, which.where(_r.asked_at, _r.requester_id)
         tx.run(update(runs).where(*theirs).values(requester_name="", timezone="UTC"))
     else:
-        unsent = outbox.c.body.is_not(None), outbox.c.body != "{}"
         covered = outbox.c.channel_id == channel_id, which.where(outbox.c.created_at, None)
-        tx.run(update(outbox).where(*unsent, *covered).values(body=None, error=None))
+        parcels.take_back(tx, *covered)
     if names:
         trace(tx, channel_id, 0, [(NAME, name) for name in names])
     erase(tx, services, how)

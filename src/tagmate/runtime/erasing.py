@@ -9,6 +9,7 @@ import orjson
 from sqlalchemy import ColumnElement, select, update
 
 from tagmate.core.errors import TagmateError
+from tagmate.delivery import parcels
 from tagmate.governance import audit
 from tagmate.runtime import endings
 from tagmate.runtime.services import Services
@@ -142,8 +143,7 @@ def _erase_runs(tx: Tx, services: Services, found: Sequence[Run]) -> None:
     if not found:
         return
     ids = [run.id for run in found]
-    unsent = outbox.c.body.is_not(None), outbox.c.body != "{}"  # A withdrawal is still owed.
-    tx.run(update(outbox).where(outbox.c.run_id.in_(ids), *unsent).values(body=None, error=None))
+    parcels.take_back(tx, outbox.c.run_id.in_(ids))
     endings.stop(tx, services, find_runs(tx, runs.c.id.in_(ids), UNFINISHED), None)
     # `followed` keeps a Retry button from starting it again.
     emptied = {"erased": True, "followed": True, "instruction": "", "result": None}
