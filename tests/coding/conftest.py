@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import sqlite3
 import time
 from pathlib import Path
@@ -100,3 +101,5 @@ async def crew(engine, tmp_path, bubblewrap, database_url):  # noqa: F811
         finally:
             await crew.stop()
         assert not model.refused
+    gc.collect()
+    gc.freeze()  # Else full collections go through every SDK that was loaded, again and again.

@@ -23,8 +23,8 @@ def engine(request):
 
 def stored(crew):
     """All that the agents keep of conversations."""
-    files = (path for path in (crew.data_dir / "cache").glob("agents/**/*") if path.is_file())
-    return b"".join(path.read_bytes() for path in files)
+    paths = (crew.data_dir / "cache").glob("agents/**/*")  # Codex links to its program there.
+    return b"".join(p.read_bytes() for p in paths if p.is_file() and not p.is_symlink())
 
 
 def resumed(crew, answer):

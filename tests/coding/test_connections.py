@@ -155,8 +155,10 @@ async def test_codex_cannot_give_itself_what_the_channel_denies(crew, engine):
     crew.write(GENERAL, "tools.toml", '[tools]\nrun_shell = "deny"\nstart_subtask = "ask"')
     writing = Reply(calls=[("apply_patch", {"input": patch})])
     crew.model.script = [engine.shell("touch made"), writing, "I may not."]
+    crew.model.script.insert(0, engine.shell("cat /etc/passwd"))  # One that it thinks harmless.
     assert (await crew.ask("two", thread=thread)).text == "I may not."
     assert not (crew.workspace / "made").exists() and "own settings" in crew.prompt
+    assert "agent:x" not in crew.prompt
     assert "multi_agent_v1__spawn_agent" not in tool_names(crew.model.requests[-1])
 
 
