@@ -112,4 +112,15 @@ def _hide(scope: Scope, name: Name, text: str) -> tuple[str, dict[str, str]]:
         text = _STRING.sub(string, text)
     if scope.services.clean(text) != text:
         text = re.sub(r"""[^\s"'`()]{6,}""", word, text)
+    if (cleaned := scope.services.clean(text)) != text:  # Such as a phrase, or a key's many lines.
+        start = _alike(text, cleaned)
+        end = len(text) - _alike(text[start:][::-1], cleaned[start:][::-1])
+        whole = _HIDDEN.sub(lambda found: secrets.get(found[0], found[0]), text[start:end])
+        text = text[:start] + hidden(whole) + text[end:]
     return text, secrets
+
+
+def _alike(one: str, other: str) -> int:
+    """How many characters they begin with in common."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))

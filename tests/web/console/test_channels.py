@@ -152,6 +152,17 @@ async def test_the_operator_repairs_a_broken_file_without_seeing_its_secrets(tea
     await refused(operator, "/defaults/.env", 422, text="A=1")
 
 
+async def test_a_secret_of_several_words_or_lines_is_hidden_and_kept(team, admin):
+    team.app.services.registry.redact.add(phrase := "purple (otter) waltz")
+    key = f"-----BEGIN PRIVATE KEY-----\n{'Zm9v' * 16}\n-----END PRIVATE KEY-----"
+    for secret in (phrase, key, f"{phrase}, {API_KEY} or\n{key}"):
+        team.write(GENERAL, "CHANNEL.md", text := f"Sign in with {secret} today.\n")
+        shown = await got(admin, f"{HERE}/instructions")
+        assert re.fullmatch(r"Sign in with \(hidden \d\) today.\n", shown["text"])
+        await did(admin, f"{HERE}/instructions", text=f"{shown['text']}Go.", seen=shown["version"])
+        assert file(team, "CHANNEL.md") == f"{text}Go.\n"
+
+
 async def test_facts_are_traced_corrected_reviewed_and_undone(team, admin):
     team.model.script = [Reply(calls=[("memory_append", {"content": "Lunch is at one."})])]
     await team.ask("Remember that lunch is at one")
