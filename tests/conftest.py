@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -37,6 +38,12 @@ def no_real_credentials(monkeypatch):
     for name in os.environ:
         if name.startswith(_FOREIGN):
             monkeypatch.delenv(name)
+
+
+def pytest_collection_finish():
+    """Collecting garbage among everything that the tests import would take much of their time."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
 
 
 def pytest_addoption(parser):

@@ -92,7 +92,11 @@ class Team:
         """Run the `tagmate` command. Returns (exit status, stdout, stderr)."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
         process = await self.child(*args, env=env, **pipes)
-        out, err = await process.communicate(stdin)
+        try:
+            out, err = await process.communicate(stdin)
+        finally:
+            if process.returncode is None:
+                process.kill()
         return process.returncode, out.decode(), err.decode()
 
     def child(self, *args, env=None, **pipes):

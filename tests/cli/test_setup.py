@@ -48,8 +48,8 @@ async def test_a_local_ollama_is_offered_and_saved(team, ollama):
     assert saved.stat().st_mode & 0o777 == 0o600
 
 
-async def test_a_bad_token_ends_the_server_with_the_fix(team):
-    status, _, err = await team.cli(SLACK_BOT_TOKEN="xoxb-0000000000-wrong")
+async def test_without_a_console_a_bad_token_ends_the_server_with_the_fix(team):
+    status, _, err = await team.cli(SLACK_BOT_TOKEN="xoxb-0000000000-wrong", TAGMATE_CONSOLE="off")
     assert status == 1
     assert "set SLACK_BOT_TOKEN" in err.splitlines()[-1]
     assert "Traceback" not in err

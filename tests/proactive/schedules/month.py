@@ -98,6 +98,9 @@ class Ledger(Local):
         super().__init__(home)
         self._path = home / "posts"
 
+    async def person(self, channel, person_id):
+        return Person(person_id, "Ana", Role.MEMBER)
+
     async def send(self, place, post, key):
         with self._path.open("a") as file:
             file.write(json.dumps([key, place.channel.id, post.text, time.time()]) + "\n")

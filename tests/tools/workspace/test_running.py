@@ -59,6 +59,7 @@ async def test_files_last_and_variables_do_not(team, kind):
 
 
 async def test_the_shell(team, bubblewrap):
+    others = descendants(os.getpid())  # Such as a server that other tests share.
     await team.start()
     piped, failed, odd, left = await use(
         team,
@@ -70,7 +71,7 @@ async def test_the_shell(team, bubblewrap):
     assert piped == "y\ny\na\n1" and failed == "Error: oops\n[Exit status 3.]"
     assert odd.startswith("\ufffd") and "bad" in odd
     assert left == "started"
-    await team.until(lambda: not any(map(alive, descendants(os.getpid()))))
+    await team.until(lambda: not any(map(alive, descendants(os.getpid()) - others)))
 
 
 async def test_time_is_capped(team, kind):
