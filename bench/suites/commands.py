@@ -13,7 +13,7 @@ from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.harness import Team
 
-RUNS = 1000  # With ten messages each.
+RUNS = 3000  # With ten messages each.
 _HERE = f"-c {LARGE.folder}"
 COMMANDS = (
     *("--help", "slack manifest", "migrate", "doctor", "ask hello", "console", "channels list"),
@@ -24,7 +24,7 @@ COMMANDS = (
     *(f"ambient {verb} {_HERE}" for verb in ("on", "status", "log")),
     *(f"schedules list {_HERE}", f"schedules pause 1 {_HERE}", f"webhooks list {_HERE}"),
     *("agents list", "agents links", "coding worktrees", "backup copy.tar.gz"),
-    *("forget --person U7 --dry-run", "forget --person U7 --yes"),
+    *("forget --person slack:U7 --dry-run", "forget --person slack:U7 --yes --compact"),
 )
 
 

@@ -101,7 +101,7 @@ def fill(tx: Tx, runs: int) -> None:
     add_up(tx)
     tx.run(delete(pending))
     pen = Pen(tx, 1, shell_user(), "person")
-    for n in range(1000):
+    for n in range(runs // 100):
         pen.remember(own_shelf(1), f"Fact number {n}: {_SENTENCE}.", [n * 5 * THREAD + 41])
 
 
