@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,9 @@ _FOREIGN += ("DISCORD_", "TELEGRAM_", "TEAMS_")
 
 
 def pytest_configure():
+    # A shell starts background jobs with SIGINT ignored, which the tests' children would inherit.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     plain = structlog.dev.ConsoleRenderer(
         colors=False, exception_formatter=structlog.dev.plain_traceback
     )
