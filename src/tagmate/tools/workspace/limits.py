@@ -17,14 +17,23 @@ class Limits(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     kind: Annotated[Literal["auto", "monty", "off"], BeforeValidator(lowered)] = "auto"
+    """The sandbox: `auto`, `monty` or `off`."""
     seconds: Span = 120
+    """Time for one call, at most a third of `TAGMATE_IDLE_SECONDS`."""
     memory_mb: Count = 1024
+    """Memory for one call."""
     processes: Count = 64
+    """Processes in one call."""
     file_mb: Count = 100
+    """Size of one file."""
     disk_mb: Count = 500
+    """Size of a channel's workspace."""
     files: Count = 5000
+    """Files in a channel's workspace."""
     tmp_mb: Count = 128
+    """Size of `/tmp`."""
     at_once: Count = 4
+    """Calls at once."""
 
 
 def load_limits(settings: Settings) -> Limits:
