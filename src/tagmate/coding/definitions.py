@@ -31,6 +31,17 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _matching(pattern: str, reason: str) -> AfterValidator:
+    """Not `Field(pattern=…)`, whose engine takes megabytes for a counted run of letters."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text := text.strip()):
+            raise _bad(reason)
+        return text
+
+    return AfterValidator(check)
+
+
 def _spelt(value: Any) -> Any:
     return re.sub(r"^sign[ _]?in$", SIGN_IN, lowered(value)) if isinstance(value, str) else value
 
@@ -66,10 +77,10 @@ def _variable(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(_name)]
 Place = Annotated[Text, AfterValidator(_absolute)]
-Word = Annotated[str, BeforeValidator(lambda v: v.strip() if isinstance(v, str) else v)]
-Words = Annotated[
-    tuple[Annotated[Word, Field(pattern=r"^[\w./:@~+-]{1,200}$")], ...], BeforeValidator(_listed)
-]
+Word = Annotated[str, _matching(r"[\w./:@~+-]{1,200}", 'give each name alone, as in ["a", "b"]')]
+Words = Annotated[tuple[Word, ...], BeforeValidator(_listed)]
+Branch = Annotated[str, _matching(r"(\w[\w./+@-]*)?", "that is not a branch's name")]
+Header = Annotated[str, _matching(r"[A-Za-z][A-Za-z0-9_-]*", "that is not a header's name")]
 
 
 class Connecting(Section):
@@ -123,7 +134,7 @@ class Repository(Section):
     name: Name
     git: Text = Field("", repr=False)
     path: Place = ""
-    branch: Annotated[Word, Field(pattern=r"^(\w[\w./+@-]*)?$")] = ""
+    branch: Branch = ""
     username: Text = Field("", repr=False)
     token: Text = Field("", repr=False)
     push: bool = True
@@ -147,7 +158,7 @@ class Grant(Section):
     hosts: Annotated[
         tuple[Annotated[str, AfterValidator(_host)], ...], BeforeValidator(_listed)
     ] = ()
-    headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")], Text] = Field({}, repr=False)
+    headers: dict[Header, Text] = Field({}, repr=False)
     username: Text = Field("", repr=False)
     password: Text = Field("", repr=False)
     env: dict[Annotated[str, AfterValidator(_variable)], Text] = Field({}, repr=False)

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 
+from tagmate.core.chat import Channel
 from tagmate.core.errors import TagmateError
 
 GLOBAL = ""  # The project of what belongs to none.
@@ -26,6 +27,14 @@ def channel_name(written: str) -> str:
             f"such as {slug(name).replace('.', '-')[:60] or 'dev'!r}."
         )
     return name
+
+
+def is_hub(channel: Channel) -> bool:
+    return channel.platform == "local" and channel.workspace.startswith("hub.")
+
+
+def is_hub_dm(channel: Channel) -> bool:
+    return is_hub(channel) and channel.id.startswith(f"{channel.workspace}.dm.")
 
 
 def call(tool: str, **arguments: object) -> str:

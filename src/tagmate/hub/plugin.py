@@ -1,7 +1,5 @@
-"""The hub inside a running Tagmate: MCP over HTTP, retention and erasure."""
+"""The hub inside a running Tagmate. Most have no agents, so each part is imported when needed."""
 
-import asyncio
-import secrets
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,19 +7,16 @@ from tagmate.core.http import Reply, Request
 from tagmate.hub import retention, tokens
 from tagmate.hub.bridge import plugin as bridge
 from tagmate.hub.digest import plugin as digest
-from tagmate.hub.session import Hub, Session
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.services import Services
 from tagmate.store.database import reading
 
 if TYPE_CHECKING:
-    from tagmate.hub.protocol import Server
-
-MAX_OPEN = 128  # Calls at once. Waiting ones must leave the listener room for webhooks.
+    from tagmate.hub.remote import Remote
 
 
 def register(registry: Registry) -> None:
-    served = Served(registry)
+    served = _Served(registry)
     registry.on_start(served.start)
     registry.eraser(retention.erase_details)
     registry.route("POST", tokens.PATH, 2 * 2**20, served.has_tokens)(served.handle)
@@ -36,60 +31,25 @@ async def _move(*arguments: Any) -> None:
     await moving.move(*arguments)
 
 
-class Served:
-    hub: Hub
-
+class _Served:
     def __init__(self, registry: Registry) -> None:
-        self._registry, self._open = registry, 0
+        self._settings = registry.settings
 
     async def start(self, services: Services) -> None:
-        self.hub = Hub(services.settings, services.db, services.registry.redact, services)
+        self._services = services
         if services.serving:
-            services.tasks.start(retention.keep(self.hub), "hub retention")
+            keeping = retention.keep(services.db, self._settings.data_dir, services)
+            services.tasks.start(keeping, "hub retention")
 
     def has_tokens(self) -> bool:
-        with reading(self._registry.settings.store) as tx:
+        with reading(self._settings.store) as tx:
             return bool(tokens.all_tokens(tx))
 
-    @cached_property
-    def _server(self) -> "Server":
-        from tagmate.hub.protocol import Server
-
-        return Server()
-
     async def handle(self, request: Request) -> Reply:
-        from tagmate.hub.protocol import encode
+        return await self._remote.handle(request)
 
-        if "origin" in request.headers:
-            return Reply(403, "The hub is not for web pages.")
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        found = await self.hub.db.read(tokens.holder, token.strip())
-        if not found or scheme.lower() != "bearer":
-            fix = "Send a token from `tagmate agents token new` as Authorization: Bearer TOKEN."
-            return Reply(401, fix, headers={"WWW-Authenticate": "Bearer"})
-        if self._open >= MAX_OPEN:
-            return Reply(429, "Too many calls are open.", headers={"Retry-After": "5"})
-        # Nothing is kept for a session. Its id only tells whose request a cancellation means.
-        name = request.headers.get("mcp-session-id", "")[:64] or secrets.token_hex(16)
-        work = self._server.answer(Session(self.hub, *found), request.body, (token, name))
-        answer = await self._while_heard(self.hub.tasks.start(work, "hub call"), request)
-        if answer is None:
-            return Reply(202)
-        if not await self.hub.db.read(tokens.holder, token.strip()):  # A wait can be long.
-            return Reply(401, "This token was revoked.", headers={"WWW-Authenticate": "Bearer"})
-        unread = isinstance(answer, dict) and answer["id"] is None
-        return Reply(
-            400 if unread else 200, encode(answer), "application/json", {"Mcp-Session-Id": name}
-        )
+    @cached_property
+    def _remote(self) -> "Remote":
+        from tagmate.hub.remote import Remote
 
-    async def _while_heard(self, call: asyncio.Task[Any], request: Request) -> Any:
-        """A wait whose client has gone must not take the mail that comes later."""
-        left = [asyncio.ensure_future(request.hung_up())] if request.hung_up else []
-        self._open += 1
-        try:
-            await asyncio.wait([call, *left], return_when=asyncio.FIRST_COMPLETED)
-            return call.result() if call.done() and not call.cancelled() else None
-        finally:
-            self._open -= 1
-            for task in (call, *left):
-                task.cancel()
+        return Remote(self._services)

@@ -2,18 +2,19 @@
 
 import asyncio
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import structlog
 from sqlalchemy import delete, exists, select, update
 
 from tagmate.core.errors import TagmateError
+from tagmate.hub.rules import load_rules
 from tagmate.hub.tables import details, rooms
 from tagmate.store.database import Database, Tx
 from tagmate.store.schema import messages, runs
 
 if TYPE_CHECKING:
-    from tagmate.hub.session import Hub
     from tagmate.runtime.erasing import Erasure
     from tagmate.runtime.services import Services
 
@@ -25,11 +26,11 @@ _AT_ONCE = 200
 _m = messages.c
 
 
-async def keep(hub: "Hub") -> None:
+async def keep(db: Database, data_dir: Path, services: "Services | None" = None) -> None:
     await asyncio.sleep(_FIRST)
     while True:
         try:
-            await expire(hub.db, hub.rules.kept_since, hub.services)
+            await expire(db, load_rules(data_dir).kept_since, services)
         except TagmateError as error:  # Erasing can't be undone, so it is never done on a guess.
             log.warning("the hub's old messages stay for now", cause=str(error))
         await asyncio.sleep(EVERY)

@@ -62,14 +62,6 @@ class Room(NamedTuple):
         return Channel("local", f"hub.{home}", f"hub.{home}.{key}", f"{self.label}:{title}")
 
 
-def is_hub(channel: Channel) -> bool:
-    return channel.platform == "local" and channel.workspace.startswith("hub.")
-
-
-def is_hub_dm(channel: Channel) -> bool:
-    return is_hub(channel) and channel.id.startswith(f"{channel.workspace}.dm.")
-
-
 def find_room(tx: Tx, kind: Kind, project: str, name: str, peer: str | None = None) -> Room | None:
     which = {"kind": kind, "project": project, "name": name}
     row = tx.one(_FIND, which | {"peer": project if peer is None else peer})

@@ -44,7 +44,7 @@ async def serve(settings: Settings, root: str) -> None:
         async with open_door(session, root):
             hand_over = lambda line: loop.call_soon_threadsafe(heard, line)  # noqa: E731
             threading.Thread(target=_read, args=[hand_over], daemon=True).start()
-            hub.tasks.start(retention.keep(hub), "hub retention")
+            hub.tasks.start(retention.keep(hub.db, settings.data_dir), "hub retention")
             await ended.wait()
         await calls.drain(_LAST_CALLS)
 

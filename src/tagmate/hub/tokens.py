@@ -12,7 +12,6 @@ from tagmate.core.errors import TagmateError
 from tagmate.governance import audit
 from tagmate.governance.access import require
 from tagmate.hub.projects import Project
-from tagmate.hub.registering import introduce
 from tagmate.hub.tables import projects, tokens
 from tagmate.store.database import Row, Tx
 
@@ -29,6 +28,8 @@ _HOLDER = (
 
 def issue(tx: Tx, by: Person, project: Project, agent: str = "") -> tuple[int, str]:
     """Its number and the token itself, of which only a digest is kept."""
+    from tagmate.hub.registering import introduce  # Every server loads this module.
+
     require(by, Role.OPERATOR, "make a hub token")
     handle = introduce(tx, project, agent).handle if agent else ""
     token = PREFIX + secrets.token_urlsafe(32)

@@ -8,7 +8,7 @@ from tagmate.core.chat import Message
 from tagmate.delivery.parcels import Address
 from tagmate.hub import sources
 from tagmate.hub.bridge import erasing, inbound, outbound, rows, teammate
-from tagmate.hub.rooms import is_hub
+from tagmate.hub.names import is_hub
 from tagmate.runtime.context import Context
 from tagmate.runtime.erasing import Erasure, delete_messages
 from tagmate.runtime.plugins import Kind, Registry

@@ -2,14 +2,16 @@
 
 import re
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sqlalchemy import bindparam, select
 
-from tagmate.hub.rooms import Room
 from tagmate.hub.tables import bridges, outgoing
 from tagmate.store.database import Tx, upsert
 from tagmate.store.timers import Timer, set_timer
+
+if TYPE_CHECKING:
+    from tagmate.hub.rooms import Room
 
 RELAY = "hub relay"
 MENTION = "hub mention"
@@ -45,7 +47,7 @@ def all_bridges(tx: Tx) -> list[Bridge]:
     return [Bridge(*row) for row in tx.all(select(bridges).order_by(bridges.c.since))]
 
 
-def notice(tx: Tx, room: Room, message_id: int, text: str) -> None:
+def notice(tx: Tx, room: "Room", message_id: int, text: str) -> None:
     """An agent has said this. People may be reading along, and it may be for the teammate."""
     if room.kind == "channel":
         offer(tx, room.channel_id, message_id)

@@ -12,8 +12,8 @@ from tagmate.core.model import Prompt, Said
 from tagmate.hub import agents, posts, rooms, sending, sources
 from tagmate.hub.agents import Agent, Profile, Wishes
 from tagmate.hub.bridge.rows import offer
-from tagmate.hub.digest import schedule
-from tagmate.hub.digest.schedule import AGENT, KIND, LONGEST_NOTE
+from tagmate.hub.digest import KIND, schedule
+from tagmate.hub.digest.schedule import AGENT, LONGEST_NOTE
 from tagmate.hub.names import call
 from tagmate.hub.posts import POSTS, Draft, Posted
 from tagmate.hub.projects import load_project

@@ -12,6 +12,7 @@ from tagmate.core.errors import TagmateError
 from tagmate.governance import audit
 from tagmate.governance.access import require
 from tagmate.hub import agents, members, rooms, tables
+from tagmate.hub.digest import KIND
 from tagmate.hub.names import GLOBAL
 from tagmate.hub.posts import POSTS, Posted
 from tagmate.hub.projects import Project
@@ -24,7 +25,6 @@ from tagmate.store.runs import UNFINISHED, find_runs, is_unfinished
 from tagmate.store.schema import messages, runs, timers
 from tagmate.store.timers import Timer, cancel_timer, set_timer
 
-KIND = "hub_digest"
 AGENT, CHANNEL = "hub-digest", "learnings"
 MOST_NOTES, MOST_CHARACTERS, LONGEST_NOTE = 100, 24_000, 3000  # In one run.
 _BACKLOG_SECONDS = 60

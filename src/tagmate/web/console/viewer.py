@@ -12,7 +12,7 @@ from tagmate.core.errors import ConfigError, NotAllowed, PlatformError
 from tagmate.core.platform import Members
 from tagmate.governance import audit
 from tagmate.governance.access import closed_because, is_named, with_role
-from tagmate.hub.rooms import is_hub, is_hub_dm
+from tagmate.hub.names import is_hub, is_hub_dm
 from tagmate.platforms.cache import Cache
 from tagmate.runtime.context import Scope
 from tagmate.runtime.services import Services
