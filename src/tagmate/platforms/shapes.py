@@ -1,11 +1,21 @@
 """Reading a platform's JSON, where any field may be absent, null or of another type."""
 
+import json
 import re
+from datetime import datetime
 from typing import Any
 
 Json = dict[str, Any]
 
 _TIMESTAMP = re.compile(r"[0-9]{1,12}(\.[0-9]{1,9})?")
+
+
+def decoded(text: str | bytes) -> Any:
+    """None if it is not JSON. orjson would refuse a whole page of messages for half an emoji."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
 
 
 def string(value: object) -> str:
@@ -38,6 +48,18 @@ def first(source: Json, *keys: str) -> str:
 def seconds(ts: object) -> float:
     """A time written in decimal seconds, or 0 if it is not one."""
     return float(ts) if isinstance(ts, str) and _TIMESTAMP.fullmatch(ts) else 0
+
+
+def iso_time(text: str) -> float:
+    try:
+        return datetime.fromisoformat(text).timestamp() if text else 0
+    except (ValueError, OverflowError):
+        return 0
+
+
+def amount(value: object) -> float:
+    """A size, time or wait that can be stored and reckoned with, or 0 if it is not one."""
+    return value if isinstance(value, int | float) and 0 < value < 2**53 else 0
 
 
 def whole(value: object) -> int:

@@ -8,7 +8,8 @@ import pytest
 import time_machine
 
 from tagmate.platforms.teams import auth
-from tagmate.platforms.teams.settings import Settings, parse_url
+from tagmate.platforms.teams.settings import Settings
+from tagmate.platforms.urls import parse_url
 from tests.fakes.teams import ALICE, APP, TENANT, FakeTeams
 
 
@@ -57,7 +58,7 @@ async def test_tenant_and_service_url_must_match(teams, bot, hello):
         {"channelData": {}, "conversation": {"id": hello["conversation"]["id"]}},
     ):
         assert await teams.post(hello | changed) == 403
-    assert await teams.post([]) == 403
+    assert await teams.post([]) == 400
     async with FakeTeams() as other:
         token = teams.token(serviceurl=other.service_url)
         assert await teams.post(hello | {"serviceUrl": other.service_url}, token) == 403

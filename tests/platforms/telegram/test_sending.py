@@ -83,7 +83,7 @@ async def test_files(telegram, adapter, group, place):
     assert sent["file_name"] == "Zürich _Q3___.csv"
     channel, file = place(group).channel, File(sent["file_id"], "a.csv")
     assert await adapter.download(channel, file, 3) == b"1,2"
-    with pytest.raises(PlatformError, match="over the"):
+    with pytest.raises(PlatformError, match="larger than the limit"):
         await adapter.download(channel, file, 2)
     with pytest.raises(PlatformError, match="over the 20 MB"):
         await adapter.download(channel, File("x", "big.zip", size=21 * 2**20), 2**30)

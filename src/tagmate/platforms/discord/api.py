@@ -1,13 +1,9 @@
 """Calls to Discord's HTTP API, with failures turned into Tagmate's errors."""
 
 import asyncio
-import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
@@ -18,8 +14,8 @@ from yarl import URL
 
 from tagmate.core.errors import ConfigError, MessageGone, PlatformError, RateLimited, Unclear
 from tagmate.platforms.discord.rates import Rates
-from tagmate.platforms.http import open_session
-from tagmate.platforms.shapes import Json, clean_name, first, record, seconds
+from tagmate.platforms.http import SLOW, Client, file_name, json_body, server_time
+from tagmate.platforms.shapes import Json, amount, clean_name, decoded, first, record, seconds
 
 TOKEN_FIX = (
     "At https://discord.com/developers/applications, open your application, then Bot, then "
@@ -28,7 +24,6 @@ TOKEN_FIX = (
 UNKNOWN_CHANNEL, UNKNOWN_MEMBER, UNKNOWN_MESSAGE = 10003, 10007, 10008
 ARCHIVED, THREAD_EXISTS = 50083, 160004
 
-SLOW = aiohttp.ClientTimeout(total=600, sock_connect=30, sock_read=60)
 _CAUSES = {
     50001: "the bot can't see that channel",
     50013: "the bot lacks a permission there. `tagmate doctor` lists what it needs",
@@ -52,16 +47,9 @@ class Identity:
     name: str
 
 
-@contextmanager
-def transport(action: str) -> Iterator[None]:
-    """Report network failures as `Unclear`, without their text, which may hold a secret URL."""
-    try:
-        yield
-    except (aiohttp.ClientError, OSError) as error:
-        raise Unclear(f"Discord did not answer {action} ({type(error).__name__}).") from None
+class Api(Client):
+    title = "Discord"
 
-
-class Api:
     def __init__(self, token: str, url: str) -> None:
         if not re.fullmatch(r"[\w.-]+", token, re.ASCII):
             raise ConfigError(f"DISCORD_BOT_TOKEN does not look like a token. {TOKEN_FIX}")
@@ -75,10 +63,6 @@ class Api:
         self._identifying = asyncio.Lock()
         self._date = ""
         self._token_refused = False
-
-    @cached_property
-    def session(self) -> aiohttp.ClientSession:
-        return open_session(self.url)
 
     async def call(
         self,
@@ -99,24 +83,14 @@ class Api:
                 raise Refused(route, 401)
             headers = headers | {"Authorization": f"Bot {self.token}"}
             await self._rates.take(bucket)
-        with transport(route):
-            async with self.session.request(
-                method,
-                url,
-                params=query,
-                data=_payload(body, attach),
-                headers=headers,
-                timeout=SLOW if attach else self.session.timeout,
-                allow_redirects=False,
-            ) as response:
-                content = await response.read()
+        data, timeout = _payload(body, attach), SLOW if attach else self.session.timeout
+        response, content = await self.exchange(
+            route, method, url, params=query, data=data, headers=headers, timeout=timeout
+        )
         self._date = response.headers.get("Date", self._date)
         self._rates.learn(bucket, response.headers)
         self._token_refused |= own and response.status == 401
-        try:
-            answer = json.loads(content)  # orjson would refuse a page for half an emoji.
-        except (ValueError, RecursionError):
-            answer = None
+        answer = decoded(content)
         if response.status == 204 or (response.status in (200, 201) and answer is not None):
             return answer
         raise self._failure(route, bucket, response, record(answer))
@@ -126,9 +100,8 @@ class Api:
     ) -> PlatformError:
         status, code = response.status, answer.get("code")
         if status == 429:
-            wait = answer.get("retry_after")
-            if not isinstance(wait, int | float):
-                wait = seconds(response.headers.get("Retry-After")) or 1
+            header = response.headers.get("Retry-After")
+            wait = amount(answer.get("retry_after")) or seconds(header) or 1
             # With no JSON, it is the firewall that refuses, and it refuses everything.
             self._rates.refused(bucket, wait, everywhere=bool(answer.get("global") or not answer))
             return RateLimited(wait)
@@ -142,10 +115,7 @@ class Api:
 
     def clock(self) -> float:
         """A time that has certainly passed by Discord's clock, whatever ours says."""
-        try:
-            return parsedate_to_datetime(self._date).timestamp() - 1
-        except ValueError:
-            return 0
+        return max(0, server_time(self._date) - 1)
 
     async def identity(self) -> Identity:
         if self._known is None:
@@ -159,17 +129,13 @@ class Api:
             raise Unclear("Discord did not say who the bot is.")
         return Identity(me["id"], clean_name(first(me, "global_name", "username")))
 
-    async def close(self) -> None:
-        if "session" in vars(self):
-            await self.session.close()
-
 
 def _payload(body: Json | None, attach: tuple[str, bytes] | None) -> object:
     if body is None:
         return None
     if attach is None:
-        return aiohttp.BytesPayload(orjson.dumps(body), content_type="application/json")
+        return json_body(body)
     form = aiohttp.FormData(quote_fields=False)  # Quoting would spoil "files[0]".
     form.add_field("payload_json", orjson.dumps(body).decode(), content_type="application/json")
-    form.add_field("files[0]", attach[1], filename=re.sub(r'[\x00-\x1f\x7f"\\]', "_", attach[0]))
+    form.add_field("files[0]", attach[1], filename=file_name(attach[0]))
     return form

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import random
 import sys
 import time
@@ -11,12 +10,12 @@ from dataclasses import dataclass
 
 import aiohttp
 import structlog
-from yarl import URL
 
 from tagmate.core.errors import ConfigError, PlatformError, RateLimited, Unclear
 from tagmate.core.platform import Inbox
-from tagmate.platforms.discord.api import TOKEN_FIX, Api, Refused, transport
-from tagmate.platforms.shapes import Json, first, record, whole
+from tagmate.platforms.discord.api import TOKEN_FIX, Api, Refused
+from tagmate.platforms.shapes import Json, decoded, first, record, whole
+from tagmate.platforms.urls import parse_url
 
 log = structlog.get_logger()
 
@@ -93,9 +92,9 @@ class Gateway:
         await self._api.identity()
         address = self._session.url if self._session else await self._fresh_address()
         try:
-            with transport("the Gateway"):
+            with self._api.transport("the Gateway"):
                 socket = await self._api.session.ws_connect(
-                    URL(address).with_query(v=10, encoding="json"),
+                    parse_url(address).with_query(v=10, encoding="json"),
                     max_msg_size=_MOST_BYTES,
                     timeout=aiohttp.ClientWSTimeout(ws_close=1),
                 )
@@ -103,7 +102,7 @@ class Gateway:
             self._session = None  # Its host may be gone for good, and a catch-up fills the gap.
             raise
         try:
-            with transport("the Gateway"):
+            with self._api.transport("the Gateway"):
                 await self._converse(socket)
         except asyncio.CancelledError:
             await socket.close()  # The bot shows as offline at once.
@@ -155,11 +154,9 @@ class Gateway:
     def _parse(self, frame: aiohttp.WSMessage) -> Json:
         if frame.type is not aiohttp.WSMsgType.TEXT:
             return {}
-        try:  # orjson would refuse a whole message for half an emoji.
-            return record(json.loads(frame.data))
-        except (ValueError, RecursionError):
+        if (found := decoded(frame.data)) is None:
             self._inbox.missed()
-            return {}
+        return record(found)
 
     async def _handle(self, socket: Socket, frame: Json) -> bool:
         """Whether to stay on this socket."""

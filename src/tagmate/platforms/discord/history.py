@@ -5,21 +5,20 @@ import contextlib
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import orjson
 
 from tagmate.core.chat import Channel, Event, Listing, Message, Place
-from tagmate.core.errors import MessageGone, PlatformError, RateLimited
+from tagmate.core.errors import MessageGone, PlatformError
 from tagmate.core.platform import Page
 from tagmate.platforms.discord.api import Api, Refused
 from tagmate.platforms.discord.directory import Directory
 from tagmate.platforms.discord.events import Translator, author_of
-from tagmate.platforms.discord.reading import edited_at, id_at, iso_time, time_of
+from tagmate.platforms.discord.reading import edited_at, id_at, time_of
 from tagmate.platforms.discord.servers import FORUMS, OPEN_THREADS, THREADED, May
-from tagmate.platforms.shapes import Json, first, record, records, whole
-
-T = TypeVar("T")
+from tagmate.platforms.http import patiently
+from tagmate.platforms.shapes import Json, first, iso_time, record, records, whole
 
 PAGE = 100
 AT_ONCE = 8
@@ -34,15 +33,6 @@ class _Gap(NamedTuple):
     room: str
     since: float
     active_at: float = math.inf
-
-
-async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
-    for _ in range(30):
-        try:
-            return await call()
-        except RateLimited as error:
-            await asyncio.sleep(error.retry_after)
-    return await call()
 
 
 def _last_active(thread: Json) -> float:
@@ -66,14 +56,14 @@ class History:
                 # The margin covers an outage that Discord reported late.
                 start = min(since, outages.get(server_id, math.inf) - 60)
                 try:
-                    gaps += await _patiently(partial(self._gaps, server_id, start, threads))
+                    gaps += await patiently(partial(self._gaps, server_id, start, threads))
                 except PlatformError as error:
                     failure = error
         # Channels come first, so that a thread's first message is heard before its replies.
         gaps.sort(key=lambda gap: -gap.active_at)
         for n in range(0, len(gaps), AT_ONCE):
             await asyncio.sleep(BATCH_PAUSE if n else 0)
-            jobs = (_patiently(partial(self._missed, *gap[:3])) for gap in gaps[n : n + AT_ONCE])
+            jobs = (patiently(partial(self._missed, *gap[:3])) for gap in gaps[n : n + AT_ONCE])
             for events in await asyncio.gather(*jobs, return_exceptions=True):
                 if isinstance(events, BaseException):
                     failure = events
@@ -114,7 +104,7 @@ class History:
         events: list[Event] = []
         for raw in found:
             if max(time_of(raw["id"]), edited_at(raw)) > since and author_of(raw) != me:
-                message = await _patiently(partial(self._translator.message, channel, room, raw))
+                message = await patiently(partial(self._translator.message, channel, room, raw))
                 events += [message] if message else []
         # Another message may share the oldest one's millisecond, and be on the next page.
         start = time_of(found[0]["id"]) + 0.001 if len(page) in (0, PAGE) else 0
@@ -133,7 +123,7 @@ class History:
         query = {"limit": str(PAGE)} | {name: id_ for name, id_ in where.items() if id_}
         read = partial(self._api.call, "GET /channels/{}/messages", room_id, query=query)
         try:
-            page = await _patiently(read)
+            page = await patiently(read)
         except Refused as error:
             if error.status not in (403, 404):
                 raise
@@ -189,7 +179,7 @@ class History:
         threads, query = await self.active_threads(channel.workspace), {"limit": str(PAGE)}
         while True:
             route = "GET /channels/{}/threads/archived/public"
-            listed = record(await _patiently(partial(self._api.call, route, room.id, query=query)))
+            listed = record(await patiently(partial(self._api.call, route, room.id, query=query)))
             threads += (archived := records(listed.get("threads")))
             oldest = record(archived[-1].get("thread_metadata")) if archived else {}
             query["before"] = first(oldest, "archive_timestamp")

@@ -6,7 +6,17 @@ from datetime import UTC, datetime
 
 from tagmate.core.chat import MENTION, File
 from tagmate.platforms.discord.servers import Server
-from tagmate.platforms.shapes import Json, clean_name, first, quoted, record, records, whole
+from tagmate.platforms.shapes import (
+    Json,
+    amount,
+    clean_name,
+    first,
+    iso_time,
+    quoted,
+    record,
+    records,
+    whole,
+)
 
 MOST_DEPTH = 6
 
@@ -20,7 +30,7 @@ _TAG = re.compile(
 
 def time_of(snowflake: object) -> float:
     """Every id holds the time at which it was made."""
-    return ((whole(snowflake) >> 22) + _EPOCH_MS) / 1000
+    return ((whole(snowflake) % 2**64 >> 22) + _EPOCH_MS) / 1000
 
 
 def id_at(time: float) -> str:
@@ -29,13 +39,6 @@ def id_at(time: float) -> str:
 
 def edited_at(raw: Json) -> float:
     return iso_time(first(raw, "edited_timestamp"))
-
-
-def iso_time(text: str) -> float:
-    try:
-        return datetime.fromisoformat(text).timestamp() if text else 0
-    except ValueError:
-        return 0
 
 
 def name_of(user: Json, member: Json) -> str:
@@ -106,7 +109,7 @@ def files_of(raw: Json) -> tuple[File, ...]:
             f"{where}/{first(item, 'id')}",
             first(item, "filename"),
             first(item, "content_type").partition(";")[0],
-            whole(item.get("size")),
+            int(amount(item.get("size"))),
         )
         for item in attachments(raw)
     )

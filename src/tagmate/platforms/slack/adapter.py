@@ -4,15 +4,13 @@ import contextlib
 import re
 from collections.abc import AsyncIterator, Sequence
 
-from yarl import URL
-
 from tagmate.core.chat import Channel, Event, File, Message, Person, Place
 from tagmate.core.errors import MessageGone, StreamEnded
 from tagmate.core.http import Route
 from tagmate.core.platform import Inbox, Limits, Page, Post, Step
-from tagmate.platforms.shapes import array, record, records, seconds
+from tagmate.platforms.shapes import array, first, records, seconds
 from tagmate.platforms.slack import blocks, files
-from tagmate.platforms.slack.api import Api, Refused, check_status, transport
+from tagmate.platforms.slack.api import Api, Refused
 from tagmate.platforms.slack.backlog import Backlog
 from tagmate.platforms.slack.directory import Directory
 from tagmate.platforms.slack.dispatch import Dispatcher
@@ -23,6 +21,7 @@ from tagmate.platforms.slack.listener import Listener
 from tagmate.platforms.slack.manifest import PATH
 from tagmate.platforms.slack.parts import conversation
 from tagmate.platforms.slack.sessions import Sessions
+from tagmate.platforms.urls import parse_url
 
 # How far our clock may be ahead of Slack's: generous for a key, tight for a message without one.
 KEY_SKEW = 300
@@ -39,6 +38,7 @@ class Slack:
         self.limits = Limits(
             text=11_500,
             file_bytes=1_000_000_000,
+            overlapping=True,
             per_minute={
                 "send": 60,
                 "edit": 50,
@@ -81,22 +81,18 @@ class Slack:
         return await self._directory.people.get(person_id)
 
     async def has_member(self, channel: Channel, person_id: str) -> bool:
-        cursor = None
-        while True:
-            page = await self._api.call(
-                "conversations.members", channel=channel.id, limit=999, cursor=cursor
-            )
+        async for page in self._api.pages("conversations.members", channel=channel.id, limit=999):
             if person_id in array(page.get("members")):
                 return True
-            if not (cursor := record(page.get("response_metadata")).get("next_cursor")):
-                return False
+        return False
 
     async def has_guests(self, channel: Channel) -> bool:
         return await self._directory.guests.are_in(channel.id)
 
     async def send(self, place: Place, post: Post, key: str) -> str:
         await self._api.identity()
-        answer = await self._api.call(
+        ts = await self._api.get(
+            "ts",
             "chat.postMessage",
             channel=place.channel.id,
             thread_ts=place.thread or None,
@@ -104,7 +100,7 @@ class Slack:
             **blocks.content(post),
         )
         await self._sessions.show(place, post.state)
-        return str(answer["ts"])
+        return ts
 
     async def edit(self, place: Place, message_id: str, post: Post, key: str) -> None:
         await self._api.identity()
@@ -134,11 +130,11 @@ class Slack:
         async for raw in self._history.messages(place, oldest=oldest, include_all_metadata="true"):
             if not me.wrote(raw):
                 continue
-            ts, shared = str(raw["ts"]), records(raw.get("files"))
+            ts, shared = first(raw, "ts"), records(raw.get("files"))
             if blocks.key_of(raw) == key:
                 return ts
             if shared and blocks.is_upload(raw, key):
-                return str(shared[0]["id"])
+                return first(shared[0], "id") or ts
             # A stream gets its key only when it stops.
             if (
                 not (shared or blocks.key_of(raw))
@@ -198,14 +194,13 @@ class Slack:
 
     async def whisper(self, place: Place, person_id: str, post: Post, token: str = "") -> None:
         args = blocks.content(post) | ({"thread_ts": place.thread} if place.thread else {})
-        if token and self._api.is_slack(URL(token), "hooks"):
+        if token and self._api.is_slack(url := parse_url(token), "hooks"):
             # Left to its default, Slack would put this in place of the message that all can see.
             body = args | {"response_type": "ephemeral", "replace_original": False}
-            with transport("a private reply"):
-                async with self._api.session.post(token, json=body, allow_redirects=False) as reply:
-                    check_status("a private reply", reply.status, reply.headers)
-                    if reply.status == 200:  # Otherwise the address is used up or too old.
-                        return
+            reply, _ = await self._api.exchange("a private reply", "POST", url, json=body)
+            self._api.check("a private reply", reply.status, reply.headers)
+            if reply.status == 200:  # Otherwise the address is used up or too old.
+                return
         await self._api.call("chat.postEphemeral", channel=place.channel.id, user=person_id, **args)
 
     async def upload(self, place: Place, name: str, content: bytes, key: str) -> str:
@@ -215,7 +210,11 @@ class Slack:
         me = await self._api.identity()
         # In a canvas, image syntax fetches a URL or mentions someone, so it becomes a link.
         content = {"type": "markdown", "markdown": re.sub(r"(?<!!)!+\[", "[", markdown)}
-        answer = await self._api.call(
-            "canvases.create", title=title, channel_id=channel.id, document_content=content
+        canvas = await self._api.get(
+            "canvas_id",
+            "canvases.create",
+            title=title,
+            channel_id=channel.id,
+            document_content=content,
         )
-        return f"{me.url}docs/{me.team}/{answer['canvas_id']}"
+        return f"{me.url}docs/{me.team}/{canvas}"

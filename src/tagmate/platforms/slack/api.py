@@ -1,13 +1,11 @@
 """Calls to Slack's Web API, with failures turned into Tagmate's errors."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-import aiohttp
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
@@ -21,8 +19,9 @@ from tagmate.core.errors import (
     StreamEnded,
     Unclear,
 )
-from tagmate.platforms.http import open_session
+from tagmate.platforms.http import Client, patiently
 from tagmate.platforms.shapes import Json, record, records, string
+from tagmate.platforms.urls import same_origin
 
 BAD_TOKEN = frozenset(
     {
@@ -103,53 +102,18 @@ class Identity:
         return f"<@{self.user}>" in text or f"<@{self.user}|" in text
 
 
-@contextmanager
-def transport(action: str) -> Iterator[None]:
-    """Report network failures as `Unclear`, without their text, which may hold a secret URL."""
-    try:
-        yield
-    except (aiohttp.ClientError, OSError) as error:
-        raise Unclear(f"Slack did not answer {action} ({type(error).__name__}).") from None
-
-
-def check_status(action: str, status: int, headers: Mapping[str, str]) -> None:
-    """Raise for an HTTP status that may pass."""
-    if status == 429:
-        wait = headers.get("Retry-After", "")
-        raise RateLimited(float(wait) if wait.replace(".", "", 1).isdecimal() else 1)
-    if status >= 500 or status == 408:
-        raise Unclear(f"Slack failed on {action} (HTTP {status}).")
-
-
-def _failure(method: str, response: Any) -> PlatformError:
-    if not isinstance(response, AsyncSlackResponse):
-        return Unclear(f"Slack's answer to {method} could not be read.")
-    check_status(method, response.status_code, response.headers)
-    data = record(response.data)
-    code = string(data.get("error"))
-    if code in ("ratelimited", "rate_limited"):
-        return RateLimited(1)
-    if not code and response.status_code == 200:
-        return Unclear(f"Slack's answer to {method} could not be read.")
-    if kind := _KINDS.get(code):
-        return kind(f"Slack answered {method} with {code}.")
-    return Refused(method, code or f"HTTP {response.status_code}", string(data.get("needed")))
-
-
 def next_cursor(page: Json) -> str | None:
     return string(record(page.get("response_metadata")).get("next_cursor")) or None
 
 
-class Api:
+class Api(Client):
+    title = "Slack"
+
     def __init__(self, bot_token: str, app_token: str, url: str) -> None:
         self.bot_token, self._app_token = bot_token, app_token
         self.url = URL(url.rstrip("/") + "/")
         self.known: Identity | None = None
         self._identifying = asyncio.Lock()
-
-    @cached_property
-    def session(self) -> aiohttp.ClientSession:
-        return open_session(self.url)
 
     @cached_property
     def _client(self) -> AsyncWebClient:
@@ -163,27 +127,54 @@ class Api:
         token = self._app_token if method == "apps.connections.open" else self.bot_token
         headers = {"Authorization": f"Bearer {token}"}
         try:
-            with transport(method):
+            with self.transport(method):
                 if method.startswith(_TAKES_JSON):
                     return await self._client.api_call(method, json=args, headers=headers)
                 return await self._client.api_call(method, data=args, headers=headers)
         except SlackApiError as error:
-            raise _failure(method, error.response) from None
+            raise self._failure(method, error.response) from None
         except AttributeError:  # The SDK trips over a 200 that is not a JSON object.
-            raise _failure(method, None) from None
+            raise self.unreadable(method) from None
+
+    def _failure(self, method: str, response: Any) -> PlatformError:
+        if not isinstance(response, AsyncSlackResponse):
+            return self.unreadable(method)
+        self.check(method, response.status_code, response.headers)
+        data = record(response.data)
+        code = string(data.get("error"))
+        if code in ("ratelimited", "rate_limited"):
+            return RateLimited(1)
+        if not code and response.status_code == 200:
+            return self.unreadable(method)
+        if kind := _KINDS.get(code):
+            return kind(f"Slack answered {method} with {code}.")
+        return Refused(method, code or f"HTTP {response.status_code}", string(data.get("needed")))
 
     async def call(self, method: str, **args: Any) -> Json:
         return record((await self.request(method, **args)).data)
 
-    async def items(self, method: str, key: str, **args: Any) -> AsyncIterator[Json]:
-        """Everything that a paged method lists under `key`."""
+    async def get(self, field: str, method: str, **args: Any) -> str:
+        """Make a call whose answer must hold this field."""
+        if not (value := string((await self.call(method, **args)).get(field))):
+            raise self.unreadable(method)
+        return value
+
+    async def pages(
+        self, method: str, *, patient: bool = False, **args: Any
+    ) -> AsyncIterator[Json]:
+        """`patient` is for a list that may take more pages than a minute allows."""
         cursor = None
         while True:
-            page = await self.call(method, limit=200, cursor=cursor, **args)
-            for item in records(page.get(key)):
-                yield item
+            call = partial(self.call, method, cursor=cursor, **args)
+            yield (page := await (patiently(call) if patient else call()))
             if not (cursor := next_cursor(page)):
                 return
+
+    async def items(self, method: str, key: str, **args: Any) -> AsyncIterator[Json]:
+        """Everything that a paged method lists under `key`."""
+        async for page in self.pages(method, limit=200, **args):
+            for item in records(page.get(key)):
+                yield item
 
     async def identity(self) -> Identity:
         if self.known is None:
@@ -194,6 +185,8 @@ class Api:
     async def _identify(self) -> Identity:
         response = await self.request("auth.test")
         data, scopes = record(response.data), response.headers.get("x-oauth-scopes")
+        if not (string(data.get("user_id")) and string(data.get("team_id"))):
+            raise self.unreadable("auth.test")
         return Identity(
             user=data["user_id"],
             bot=string(data.get("bot_id")),
@@ -207,15 +200,9 @@ class Api:
 
     async def socket_url(self) -> str:
         """A one-time address. Asking for it takes no events; only connecting does."""
-        return str((await self.call("apps.connections.open"))["url"])
+        return await self.get("url", "apps.connections.open")
 
     def is_slack(self, url: URL, service: str) -> bool:
         """Whether `url` is on Slack's host for `service` ("files", "hooks"), or on the API's."""
         hosts = (f"{service}.slack.com", f"{service}.slack-gov.com")
-        if url.scheme == "https" and url.host in hosts:
-            return True
-        return (url.scheme, url.host, url.port) == (self.url.scheme, self.url.host, self.url.port)
-
-    async def close(self) -> None:
-        if "session" in vars(self):
-            await self.session.close()
+        return (url.scheme == "https" and url.host in hosts) or same_origin(url, self.url)

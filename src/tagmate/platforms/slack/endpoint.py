@@ -6,14 +6,13 @@ import re
 import time
 from urllib.parse import parse_qs
 
-import orjson
 import structlog
 
 from tagmate.core.errors import ConfigError, PlatformError
 from tagmate.core.http import Reply, Request
 from tagmate.core.platform import Inbox
 from tagmate.platforms.hosting import NOT_SERVED, NOT_STORED, Hosting
-from tagmate.platforms.shapes import Json, first, record
+from tagmate.platforms.shapes import Json, decoded, first
 from tagmate.platforms.slack.dispatch import Dispatcher
 
 log = structlog.get_logger()
@@ -35,9 +34,7 @@ class Endpoint:
     async def handle(self, request: Request) -> Reply:
         if problem := self._unverified(request):
             return self.hosting.refuse(401, problem)
-        try:
-            payload = _payload(request)
-        except ValueError:
+        if not isinstance(payload := _payload(request), dict):
             return self.hosting.refuse(400, "its body can't be read")
         if not payload or payload.get("type") == "url_verification":
             return Reply(200, first(payload, "challenge"))
@@ -71,8 +68,8 @@ class Endpoint:
         return None
 
 
-def _payload(request: Request) -> Json:
+def _payload(request: Request) -> object:
     """An event is JSON. A click is JSON in a form, and Slack's certificate check an empty one."""
     if request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
-        return record(orjson.loads(parse_qs(request.body.decode()).get("payload", ["{}"])[0]))
-    return record(orjson.loads(request.body))
+        return decoded(parse_qs(request.body.decode(errors="replace")).get("payload", ["{}"])[0])
+    return decoded(request.body)

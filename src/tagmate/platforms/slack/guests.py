@@ -1,13 +1,11 @@
 """Which channels have guests in them. Slack marks only those shared with another organisation."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
-from tagmate.core.errors import RateLimited
 from tagmate.platforms.cache import Cache
 from tagmate.platforms.shapes import Json, array, records, string
-from tagmate.platforms.slack.api import Api, next_cursor
+from tagmate.platforms.slack.api import Api
 
 _EVERYONE = ""
 
@@ -58,15 +56,5 @@ class Guests:
                 return True
         return False
 
-    async def _pages(self, method: str, **args: Any) -> AsyncIterator[Json]:
-        """A large workspace needs more pages than a minute allows, so this waits them out."""
-        cursor = None
-        while True:
-            try:
-                page = await self._api.call(method, limit=999, cursor=cursor, **args)
-            except RateLimited as error:
-                await asyncio.sleep(error.retry_after)
-                continue
-            yield page
-            if not (cursor := next_cursor(page)):
-                return
+    def _pages(self, method: str, **args: Any) -> AsyncIterator[Json]:
+        return self._api.pages(method, patient=True, limit=999, **args)

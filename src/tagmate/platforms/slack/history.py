@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
 from functools import partial
 from heapq import heappop, heappush
 from typing import Any, TypeVar
@@ -12,7 +11,8 @@ from typing import Any, TypeVar
 import structlog
 
 from tagmate.core.chat import Channel, Deletion, Event, Listing, Message, Place
-from tagmate.core.errors import PlatformError, RateLimited, Unclear
+from tagmate.core.errors import PlatformError, Unclear
+from tagmate.platforms.http import patiently, server_time
 from tagmate.platforms.shapes import Json, record, records, seconds, string
 from tagmate.platforms.slack.api import Api, Refused, next_cursor
 from tagmate.platforms.slack.directory import Directory, channel_from
@@ -35,18 +35,12 @@ _UNREADABLE = ("channel_not_found", "not_in_channel", "missing_scope", "access_d
 
 
 async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
-    waits = failures = 0
-    while True:
+    for pause in (0.2, 0.4):
         try:
-            return await call()
-        except RateLimited as error:
-            if (waits := waits + 1) > 30:
-                raise
-            await asyncio.sleep(error.retry_after)
+            return await patiently(call)
         except Unclear:
-            if (failures := failures + 1) > 2:
-                raise
-            await asyncio.sleep(0.2 * failures)
+            await asyncio.sleep(pause)
+    return await patiently(call)
 
 
 @dataclass
@@ -130,8 +124,9 @@ class History:
                 # An operator may have taken away the scopes for one kind of channel.
                 return {k: v for t in types for k, v in (await self._channels([t])).items()}
             for info in records(page.get("channels")):
-                channel = found[info["id"]] = channel_from(info, me, joined=True)
-                self._directory.channels.put(channel.id, channel)
+                if string(info.get("id")):
+                    channel = found[info["id"]] = channel_from(info, me, joined=True)
+                    self._directory.channels.put(channel.id, channel)
             if not (cursor := next_cursor(page)):
                 return found
 
@@ -212,8 +207,7 @@ class History:
         """A page, and a time before it was asked for, by Slack's clock since ours may be fast."""
         began = time.monotonic()
         response = await self._api.request(method, limit=PAGE, **args)
-        date = response.headers.get("Date")
-        answered = parsedate_to_datetime(date).timestamp() if date else 0
+        answered = server_time(response.headers.get("Date", ""))
         return record(response.data), answered - (time.monotonic() - began) - 1
 
     async def messages(self, place: Place, **args: str) -> AsyncIterator[Json]:

@@ -15,7 +15,7 @@ import structlog
 from tagmate.core.errors import ConfigError, PlatformError, RateLimited, Unclear
 from tagmate.core.platform import Inbox
 from tagmate.platforms.shapes import Json, record
-from tagmate.platforms.slack.api import Api, Identity, transport
+from tagmate.platforms.slack.api import Api, Identity
 from tagmate.platforms.slack.dispatch import Dispatcher, authorised
 from tagmate.platforms.slack.manifest import APP_TOKEN_FIX, SOCKET_MODE_FIX
 
@@ -48,7 +48,7 @@ class Listener:
     async def _connect(self) -> None:
         me = await self._dispatcher.sign_in()
         url = await authorised(self._api.socket_url(), "SLACK_APP_TOKEN", APP_TOKEN_FIX)
-        with transport("the socket"):
+        with self._api.transport("the socket"):
             async with self._api.session.ws_connect(
                 url, heartbeat=PING_SECONDS, timeout=aiohttp.ClientWSTimeout(ws_close=1)
             ) as socket:

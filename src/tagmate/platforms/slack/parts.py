@@ -1,7 +1,16 @@
 """What a Slack message says of itself, with no look-up: the same in events and in exports."""
 
 from tagmate.core.chat import Channel, File, Person, Role
-from tagmate.platforms.shapes import Json, clean_name, first, record, records, seconds, string
+from tagmate.platforms.shapes import (
+    Json,
+    amount,
+    clean_name,
+    first,
+    record,
+    records,
+    seconds,
+    string,
+)
 from tagmate.platforms.slack import reading
 
 MOST_FILES = 50
@@ -30,9 +39,7 @@ def shared_files(message: Json) -> list[Json]:
 
 
 def file_from(file: Json) -> File:
-    size = file.get("size")
-    name = first(file, "name", "title", "id")
-    size = size if isinstance(size, int) and 0 < size < 2**53 else 0
+    name, size = first(file, "name", "title", "id"), int(amount(file.get("size")))
     return File(first(file, "id"), name, first(file, "mimetype"), size)
 
 

@@ -7,27 +7,25 @@ from typing import Any
 from tagmate.core.chat import Place
 from tagmate.core.errors import PlatformError, StreamEnded
 from tagmate.core.platform import Post, Step
+from tagmate.platforms.recent import Recent
+from tagmate.platforms.shapes import first
 from tagmate.platforms.slack import blocks
 from tagmate.platforms.slack.api import Api, Refused
-
-MOST_THREADS = 2000
 
 _STATUS = {"working": "processing", "waiting": "suspended"}  # Any other state is "active".
 _UNAVAILABLE = ("feature_disabled", "feature_not_enabled", "missing_scope", "unknown_method")
 
 
-def _remember(table: dict[tuple[str, str], str], place: Place, value: str) -> None:
-    table[place.channel.id, place.thread] = value
-    if len(table) > MOST_THREADS:
-        del table[next(iter(table))]
+def _key(place: Place) -> tuple[str, str]:
+    return place.channel.id, place.thread
 
 
 class Sessions:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._available = True
-        self._status: dict[tuple[str, str], str] = {}
-        self._streams: dict[tuple[str, str], str] = {}
+        self._status: Recent[tuple[str, str], str] = Recent()
+        self._streams: Recent[tuple[str, str], str] = Recent()
 
     def can_stream(self, place: Place) -> bool:
         me = self._api.known
@@ -35,7 +33,7 @@ class Sessions:
 
     def open_stream(self, place: Place) -> str | None:
         """The message that this process is streaming in a thread."""
-        return self._streams.get((place.channel.id, place.thread))
+        return self._streams.get(_key(place))
 
     async def start(self, place: Place, reader_id: str, text: str, steps: Sequence[Step]) -> str:
         me = await self._api.identity()
@@ -51,9 +49,11 @@ class Sessions:
             )
         except Refused as error:  # An ordinary post may still work.
             raise StreamEnded(str(error)) from None
-        _remember(self._streams, place, answer["ts"])
-        _remember(self._status, place, "processing")
-        return str(answer["ts"])
+        if not (ts := first(answer, "ts")):
+            raise self._api.unreadable("chat.startStream")
+        self._streams[_key(place)] = ts
+        self._status[_key(place)] = "processing"
+        return ts
 
     async def append(self, place: Place, ts: str, text: str, steps: Sequence[Step]) -> None:
         if chunks := blocks.chunks(text, steps):
@@ -73,11 +73,11 @@ class Sessions:
             **blocks.no_previews(),
         )
         self.ended(place, ts)
-        _remember(self._status, place, status)
+        self._status[_key(place)] = status
 
     def ended(self, place: Place, ts: str) -> None:
         if self.open_stream(place) == ts:
-            del self._streams[place.channel.id, place.thread]
+            del self._streams[_key(place)]
 
     async def show(self, place: Place, state: str) -> None:
         """Make the thread's status follow a post. A notice beside a stream does not end it."""
@@ -86,15 +86,15 @@ class Sessions:
 
     async def stopped(self, place: Place) -> None:
         """Slack's Stop button ends the streams, but leaves the status to the app."""
-        self._status.pop((place.channel.id, place.thread), None)
+        self._status.pop(_key(place), None)
         await self._set(place, "active")
 
     async def _set(self, place: Place, status: str) -> None:
-        if self.can_stream(place) and self._status.get((place.channel.id, place.thread)) != status:
+        if self.can_stream(place) and self._status.get(_key(place)) != status:
             with contextlib.suppress(PlatformError):  # The post stands, so it must not be retried.
                 where = {"channel_id": place.channel.id, "thread_ts": place.thread}
                 await self._call("agents.sessions.setStatus", **where, status=status)
-                _remember(self._status, place, status)
+                self._status[_key(place)] = status
 
     async def _call(self, method: str, **args: Any) -> dict[str, Any]:
         try:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from yarl import URL
 
 from tagmate.core.chat import MENTION, Channel, Event, File, Message, Person, Place
-from tagmate.core.errors import MessageGone, NotPrivate, PlatformError, Unclear
+from tagmate.core.errors import MessageGone, NotPrivate, PlatformError
 from tagmate.core.http import Route
 from tagmate.core.platform import Inbox, Limits, Page, Post
 from tagmate.core.tasks import Tasks
@@ -175,16 +175,15 @@ class Teams:
         with writing():
             answer = await self._api.connector("a message", "POST", url, activity)
         if not ID.fullmatch(message_id := first(answer, "id")):
-            raise Unclear("Teams' answer to a message could not be read.")
+            raise self._api.unreadable("a message")
         return message_id
 
     async def _activity(
         self, chat: Reference, post: Post, key: str, data: Json | None = None
     ) -> Json:
         people = {}
-        for person_id in list(dict.fromkeys(m[1] for m in MENTION.finditer(post.text)))[
-            :MOST_NAMES
-        ]:
+        mentioned = list(dict.fromkeys(tag[1] for tag in MENTION.finditer(post.text)))
+        for person_id in mentioned[:MOST_NAMES]:
             with suppress(PlatformError):  # The text matters more than the notification.
                 if entry := await self._directory.member(chat, person_id):
                     name = clean_name(first(entry, "name")) or person_id

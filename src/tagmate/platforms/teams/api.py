@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any
 
 import aiohttp
@@ -12,10 +11,11 @@ import jwt
 import orjson
 from yarl import URL
 
-from tagmate.core.errors import BadMarkup, MessageGone, PlatformError, RateLimited, Unclear
-from tagmate.platforms.http import open_session
-from tagmate.platforms.shapes import Json, array, first, record, records, string
-from tagmate.platforms.teams.settings import SECRET_FIX, Settings, parse_url, same_origin
+from tagmate.core.errors import BadMarkup, MessageGone, PlatformError, Unclear
+from tagmate.platforms.http import Client
+from tagmate.platforms.shapes import Json, array, decoded, first, record, records, string
+from tagmate.platforms.teams.settings import SECRET_FIX, Settings
+from tagmate.platforms.urls import parse_url, same_origin
 
 CONNECTOR = "https://api.botframework.com/.default"
 GRAPH = "https://graph.microsoft.com/.default"
@@ -34,27 +34,6 @@ class BadSecret(PlatformError):
 
 
 @contextmanager
-def transport(action: str) -> Iterator[None]:
-    """Report network failures as `Unclear`, without their text, which may hold a secret URL."""
-    try:
-        yield
-    except (aiohttp.ClientError, OSError) as error:
-        raise Unclear(f"Teams did not answer {action} ({type(error).__name__}).") from None
-
-
-def check(action: str, response: aiohttp.ClientResponse, answer: Json) -> None:
-    status = response.status
-    if status in (412, 429):  # 412: two changes to one conversation met, and this one lost.
-        wait = response.headers.get("Retry-After", "")
-        raise RateLimited(float(wait) if wait.replace(".", "", 1).isdecimal() else 2)
-    if status >= 500 or status == 408:
-        raise Unclear(f"Teams failed on {action} (HTTP {status}).")
-    if status >= 300:
-        code = string(record(answer.get("error")).get("code")) or string(answer.get("error"))
-        raise Refused(action, status, code[:80])
-
-
-@contextmanager
 def writing(*, existing: bool = False) -> Iterator[None]:
     """The kinds of refusal that delivery can do something about."""
     try:
@@ -67,33 +46,31 @@ def writing(*, existing: bool = False) -> Iterator[None]:
         raise
 
 
-class Api:
+class Api(Client):
+    title = "Teams"
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._tokens: dict[str, tuple[float, str]] = {}
         self._signing_in = {CONNECTOR: asyncio.Lock(), GRAPH: asyncio.Lock()}
         self._granted: frozenset[str] = frozenset()
-
-    @cached_property
-    def session(self) -> aiohttp.ClientSession:
         # The Playground is on this machine, so no proxy applies.
-        return open_session(URL() if self.settings.playground else self.settings.token_url)
+        self.url = URL() if settings.playground else settings.token_url
 
     async def request(
         self, action: str, method: str, url: URL, seconds: float = 30, **args: Any
     ) -> Json:
-        """No redirect is followed, so that a token stays where it was sent."""
         timeout = aiohttp.ClientTimeout(total=seconds)
-        with transport(action):
-            async with self.session.request(
-                method, url, allow_redirects=False, timeout=timeout, **args
-            ) as response:
-                body = await response.read()
-        answer: Json = {}
-        with suppress(ValueError):
-            answer = record(orjson.loads(body))
-        check(action, response, answer)
-        return answer
+        response, body = await self.exchange(action, method, url, timeout=timeout, **args)
+        status, answer = response.status, decoded(body)
+        # 412: two changes to one conversation met, and this one lost.
+        self.check(action, 429 if status == 412 else status, response.headers)
+        if status >= 300:
+            error = record(answer).get("error")
+            raise Refused(action, status, (first(record(error), "code") or string(error))[:80])
+        if method == "GET" and body and answer is None:  # It must not pass for an empty list.
+            raise self.unreadable(action)
+        return record(answer)
 
     async def authorization(self, scope: str) -> dict[str, str]:
         if self.settings.playground:
@@ -172,7 +149,3 @@ class Api:
             for item in records(page.get("value")):
                 yield item
             url = parse_url(first(page, "@odata.nextLink"))
-
-    async def close(self) -> None:
-        if "session" in vars(self):
-            await self.session.close()

@@ -11,7 +11,8 @@ from tagmate.core.errors import PlatformError, Unclear
 from tagmate.core.http import Request
 from tagmate.platforms.shapes import Json, array, record, records, string
 from tagmate.platforms.teams.api import Api
-from tagmate.platforms.teams.settings import is_loopback, parse_url
+from tagmate.platforms.teams.settings import is_loopback
+from tagmate.platforms.urls import parse_url
 
 ISSUER = "https://api.botframework.com"
 CLOCK_SKEW = 300

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
-import orjson
 import structlog
 
 from tagmate.core.chat import Event
@@ -12,7 +11,7 @@ from tagmate.core.errors import ConfigError, PlatformError, RateLimited, Unclear
 from tagmate.core.http import Reply, Request
 from tagmate.core.platform import Inbox
 from tagmate.platforms.hosting import NOT_SERVED, NOT_STORED, Hosting
-from tagmate.platforms.shapes import Json, first, record
+from tagmate.platforms.shapes import Json, decoded, first, record
 from tagmate.platforms.teams.api import CONNECTOR, Api, BadSecret
 from tagmate.platforms.teams.auth import Unverified, Verifier
 from tagmate.platforms.teams.events import Translator
@@ -45,12 +44,12 @@ class Endpoint:
         status = 401
         try:
             claims = await self._verifier.caller(request)
-            status, activity = 403, record(orjson.loads(request.body))
+            status, activity = 403, decoded(request.body)
+            if not isinstance(activity, dict):
+                return self.hosting.refuse(400, "its body is not JSON")
             self._verifier.activity(claims, activity)
         except Unverified as error:
             return self.hosting.refuse(status, str(error))
-        except orjson.JSONDecodeError:
-            return self.hosting.refuse(400, "its body is not JSON")
         except PlatformError as error:  # It may have been genuine.
             inbox.missed()
             return self.hosting.refuse(503, str(error))

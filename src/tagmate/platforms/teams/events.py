@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 
 from tagmate.core.chat import (
     ChannelUpdate,
@@ -20,7 +19,7 @@ from tagmate.core.chat import (
 )
 from tagmate.core.errors import PlatformError
 from tagmate.platforms.recent import Recent
-from tagmate.platforms.shapes import Json, clean_name, first, record, records
+from tagmate.platforms.shapes import Json, clean_name, first, iso_time, record, records
 from tagmate.platforms.teams import reading
 from tagmate.platforms.teams.directory import ID, Directory, id_of
 from tagmate.platforms.teams.files import Files
@@ -43,13 +42,6 @@ EMOJI = {
 _REMOVED = ("channelDeleted", "teamDeleted", "teamHardDeleted")
 
 
-def moment(text: str) -> float:
-    try:
-        return datetime.fromisoformat(text).timestamp()
-    except (ValueError, OverflowError):
-        return 0
-
-
 def speaks_to(tag: str, text: str) -> bool:
     """Whether a mention is in the author's own words, rather than only in a quote."""
     return tag not in text or any(tag in line for line in text.split("\n") if line[:2] != "> ")
@@ -61,9 +53,8 @@ class Translator:
     ) -> None:
         self._settings, self._references = settings, references
         self._directory, self._files = directory, files
-        self.threads: Recent[tuple[str, str], str] = (
-            Recent()
-        )  # Of recent messages, to react to them.
+        # Of recent messages, to react to them.
+        self.threads: Recent[tuple[str, str], str] = Recent()
 
     async def translate(self, activity: Json) -> Sequence[Event]:
         """Raises if its author can't be looked up, or its reference can't be stored."""
@@ -180,7 +171,7 @@ class Translator:
         tagged = any(m.tag == self.own_tag for m in mentions) and speaks_to(self.own_tag, text)
         answered = chat.type != "channel" and quote.get("senderId") == bot
         files = await self._files.attached(chat, place.thread, message_id, author, activity, html)
-        stamped = moment(first(activity, "timestamp")) or time.time()
+        stamped = iso_time(first(activity, "timestamp")) or time.time()
         self.threads[chat.id, message_id] = place.thread
         message = Message(
             place,

@@ -7,7 +7,6 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-import aiohttp
 import structlog
 from yarl import URL
 
@@ -15,24 +14,20 @@ from tagmate.core.chat import File, Person
 from tagmate.core.errors import PlatformError, RateLimited, Unclear
 from tagmate.core.platform import Post
 from tagmate.platforms import marks
-from tagmate.platforms.shapes import Json, first, record, records
+from tagmate.platforms.http import NotSent, check_size, read_file
+from tagmate.platforms.shapes import Json, first, record, records, whole
 from tagmate.platforms.teams import rendering
-from tagmate.platforms.teams.api import CONNECTOR, QUICK, SLOW, Api, Refused, check, transport
+from tagmate.platforms.teams.api import CONNECTOR, QUICK, SLOW, Api
 from tagmate.platforms.teams.directory import ID
 from tagmate.platforms.teams.references import Reference, Shelf
-from tagmate.platforms.teams.settings import parse_url, same_origin
+from tagmate.platforms.urls import parse_url, same_origin
 
 log = structlog.get_logger()
 
 MOST_FILES = 50
-MOST_REDIRECTS = 5
 _PERSONAL = "application/vnd.microsoft.teams.file.download.info"
 _PICTURE = re.compile(r"[\w/-]*/v3/attachments/[\w-]+/views/\w+")
 _GRANT = "An administrator must grant the app {} in Entra; `tagmate doctor` shows whether it has."
-
-
-def _too_large(file: File, limit: int) -> PlatformError:
-    return PlatformError(f"{file.name} is larger than the limit of {limit:,} bytes.")
 
 
 def _file(name: str, *source: str) -> File:
@@ -90,8 +85,7 @@ class Files:
         return {}
 
     async def download(self, chat: Reference, file: File, limit: int) -> bytes:
-        if file.size > limit:
-            raise _too_large(file, limit)
+        check_size(file, file.size, limit)
         kind, author, address = [*file.id.split(" ", 2), "", ""][:3]
         if kind == "picture":
             url = parse_url(address)
@@ -99,7 +93,7 @@ class Files:
                 raise PlatformError(f"{file.name} is not stored in Teams, so I can't fetch it.")
             return await self._fetch(url, file, limit, await self._api.authorization(CONNECTOR))
         if kept := await self._addresses.get(f"{chat.id} {file.id}"):
-            with suppress(Refused):  # It lasts about an hour.
+            with suppress(NotSent):  # It lasts about an hour.
                 return await self._fetch(self._stored(kept.decode(), file.name), file, limit, {})
         if not await self._api.file_access():
             again = "The link to it has run out, so send it again. " * (kind == "sent")
@@ -107,8 +101,7 @@ class Files:
                 f"I can't open {file.name}. {again or _GRANT.format('Files.Read.All')}".strip()
             )
         item = await self._item(chat, file, author, address)
-        if isinstance(size := item.get("size"), int) and size > limit:
-            raise _too_large(file, limit)
+        check_size(file, whole(item.get("size")), limit)
         url = self._stored(first(item, "@microsoft.graph.downloadUrl"), file.name)
         return await self._fetch(url, file, limit, {})
 
@@ -141,19 +134,16 @@ class Files:
         return url
 
     async def _fetch(self, url: URL, file: File, limit: int, headers: dict[str, str]) -> bytes:
-        timeout = aiohttp.ClientTimeout(total=SLOW, sock_connect=30, sock_read=60)
-        for _ in range(MOST_REDIRECTS + 1):
-            with transport(file.name):
-                async with self._api.session.get(
-                    url, headers=headers, allow_redirects=False, timeout=timeout
-                ) as response:
-                    if response.status not in (301, 302, 303, 307, 308):
-                        check(file.name, response, {})
-                        return await _content(response, file, limit)
-                    onward = response.headers.get("Location", "")
-            onward = f"{url.origin()}{onward}" if onward.startswith("/") else onward
-            url, headers = self._stored(onward, file.name), {}
-        raise PlatformError(f"The download of {file.name} was redirected too often.")
+        def access(step: URL) -> dict[str, str]:
+            if step is not url:  # Only the first gets the token.
+                self._stored(str(step), file.name)
+                return {}
+            return headers
+
+        async with self._api.fetch(url, file, access) as response:
+            if response.content_type == "text/html" and file.media_type != "text/html":
+                raise PlatformError(f"Teams sent a web page instead of {file.name}.")
+            return await read_file(response, file, limit)
 
     async def share(self, chat: Reference, name: str, content: bytes, key: str) -> Json:
         """The activity that gives the chat this file."""
@@ -207,14 +197,3 @@ class Files:
 def _attachment(kind: str, name: str, content: Json, **more: str) -> Json:
     card = {"contentType": f"application/vnd.microsoft.teams.card.file.{kind}", "name": name}
     return {"type": "message", "attachments": [card | more | {"content": content}]}
-
-
-async def _content(response: aiohttp.ClientResponse, file: File, limit: int) -> bytes:
-    if response.content_type == "text/html" and file.media_type != "text/html":
-        raise PlatformError(f"Teams sent a web page instead of {file.name}.")
-    content = bytearray()
-    async for piece in response.content.iter_any():
-        content += piece
-        if len(content) > limit:
-            raise _too_large(file, limit)
-    return bytes(content)

@@ -4,40 +4,39 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-import orjson
 import structlog
 from yarl import URL
 
 from tagmate.core.chat import Deletion, Event, Message, Place, Role
-from tagmate.core.errors import PlatformError, RateLimited
+from tagmate.core.errors import PlatformError
 from tagmate.core.platform import Page
 from tagmate.platforms import marks
-from tagmate.platforms.shapes import Json, first, record, records
+from tagmate.platforms.http import patiently
+from tagmate.platforms.shapes import Json, decoded, first, iso_time, record, records
 from tagmate.platforms.teams import reading
 from tagmate.platforms.teams.api import Api, BadSecret, Refused
 from tagmate.platforms.teams.directory import ID, Directory
-from tagmate.platforms.teams.events import Translator, moment, speaks_to
+from tagmate.platforms.teams.events import Translator, speaks_to
 from tagmate.platforms.teams.files import shared_files
 from tagmate.platforms.teams.references import Reference, References
-from tagmate.platforms.teams.settings import parse_url
+from tagmate.platforms.urls import parse_url
 
 log = structlog.get_logger()
 
 AT_ONCE = 4
 MOST_THREAD = 2000
 MOST_CHAT = 200
-MOST_WAITS = 30
 BACKLOG_PAUSE = 3.0  # Graph allows a request a second for each channel.
 _PAGE = {"$top": "50"}
 
 
 def _changed(raw: Json) -> float:
     fields = "createdDateTime", "lastModifiedDateTime", "deletedDateTime"
-    return max(moment(first(raw, field)) for field in fields)
+    return max(iso_time(first(raw, field)) for field in fields)
 
 
 def _created(raw: Json) -> float:
-    return moment(first(raw, "createdDateTime"))
+    return iso_time(first(raw, "createdDateTime"))
 
 
 class History:
@@ -163,12 +162,7 @@ class History:
             return {}
 
     async def _get(self, url: URL) -> Json:
-        for _ in range(MOST_WAITS):
-            try:
-                return await self._api.graph("its history", url)
-            except RateLimited as error:
-                await asyncio.sleep(error.retry_after)
-        return await self._api.graph("its history", url)
+        return await patiently(lambda: self._api.graph("its history", url))
 
     def _is_ours(self, raw: Json) -> bool:
         app = record(record(raw.get("from")).get("application"))
@@ -209,9 +203,10 @@ class History:
             _created(raw),
             addressed=author.role is not Role.SELF
             and (chat.type == "personal" or asked or answered),
-            edited_at=moment(first(raw, "lastEditedDateTime")),
+            edited_at=iso_time(first(raw, "lastEditedDateTime")),
             files=tuple(shared_files(raw, author)),
             reply_to=first(quote, "messageId"),
+            by_reply=answered and not asked and chat.type != "personal",
         )
 
     def _account(self, identities: Json) -> Json:
@@ -229,6 +224,5 @@ class History:
 def _quote(attachments: list[Json]) -> Json:
     for attachment in attachments:
         if attachment.get("contentType") == "messageReference":
-            with suppress(ValueError):
-                return record(orjson.loads(first(attachment, "content")))
+            return record(decoded(first(attachment, "content")))
     return {}

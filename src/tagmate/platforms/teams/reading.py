@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from html import unescape
 from html.parser import HTMLParser
 from typing import NamedTuple
 
-import orjson
-
-from tagmate.platforms.shapes import Json, array, first, record, string
+from tagmate.platforms.shapes import Json, array, decoded, first, record, string
 
 MOST_HTML = 400_000
 MOST_CARD = 20_000
@@ -151,8 +148,7 @@ def from_card(attachment: Json) -> str:
     """What an alert's card says, as quoted lines."""
     content = attachment.get("content")
     if isinstance(content, str):  # Graph gives it as JSON in a string.
-        with suppress(ValueError):
-            content = orjson.loads(content)
+        content = decoded(content)
     words = "\n".join(_words(content, 0))[:MOST_CARD]
     return "\n".join(f"> {line}" for line in words.splitlines() if line.strip())
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from yarl import URL
 
 from tagmate.core.errors import ConfigError
+from tagmate.platforms.urls import parse_url, same_origin
 
 PATH = "/teams/messages"
 SECRET_FIX = (
@@ -52,20 +53,6 @@ class Settings:
             return same_origin(url, self.elsewhere)
         secure = (url.scheme, url.port, url.user) == ("https", 443, None)
         return secure and f".{url.host}".endswith(tuple(f".{domain}" for domain in domains))
-
-
-def parse_url(text: str) -> URL:
-    """An address from outside. One that can't be read is empty, and so trusted nowhere."""
-    try:
-        url = URL(text, encoded=text.isascii() and " " not in text).with_fragment(None)
-        return url if url.host and url.port else URL()  # Asking for them is what checks them.
-    except ValueError:
-        return URL()
-
-
-def same_origin(one: URL, other: URL) -> bool:
-    mine, theirs = ((url.scheme, url.user, url.host, url.port) for url in (one, other))
-    return mine == theirs
 
 
 def is_loopback(host: str | None) -> bool:

@@ -9,12 +9,13 @@ from typing import Any
 import structlog
 
 from tagmate.core.chat import MENTION, Channel, Event, File, Message, Person, Place, Role
-from tagmate.core.errors import MessageGone, NotPrivate, PlatformError, TagmateError, Unclear
+from tagmate.core.errors import MessageGone, NotPrivate, PlatformError, TagmateError
 from tagmate.core.platform import Inbox, Limits, Post, Unit
 from tagmate.core.tasks import Tasks
 from tagmate.platforms.buttons import ButtonCodes
 from tagmate.platforms.emoji import EMOJI
-from tagmate.platforms.shapes import Json, first, record
+from tagmate.platforms.http import check_size
+from tagmate.platforms.shapes import Json, record
 from tagmate.platforms.telegram.api import Api, Refused
 from tagmate.platforms.telegram.content import TEXT_UNITS, content, keyboard, measure
 from tagmate.platforms.telegram.directory import Directory
@@ -120,7 +121,7 @@ class Telegram:
             # The topic was deleted. Its readers are the chat's, and the answer is still owed.
             sent = await self._api.call(method, chat_id=chat, **args)
         if not isinstance(number := record(sent).get("message_id"), int):
-            raise Unclear(f"Telegram's answer to {method} could not be read.")
+            raise self._api.unreadable(method)
         key = key_of(self._chat(place.channel), number)
         self._chains.sent(place, key)
         return key
@@ -199,16 +200,10 @@ class Telegram:
 
     async def download(self, channel: Channel, file: File, limit: int) -> bytes:
         limit = min(limit, MOST_DOWNLOAD)
-        too_big = PlatformError(f"It is over the {limit / 2**20:.3g} MB that I can fetch.")
         if not file.id:
             raise PlatformError("It came from an export, which holds no address for it.")
-        if file.size > limit:
-            raise too_big
-        found = record(await self._api.call("getFile", file_id=file.id))
-        data = await self._api.fetch(first(found, "file_path"), limit)
-        if len(data) > limit:
-            raise too_big
-        return data
+        check_size(file, file.size, limit)
+        return await self._api.download(file, limit)
 
     def thread_of(self, place: Place, message_id: str) -> str:
         flowing = self._directory.is_known_forum(self._chat(place.channel))

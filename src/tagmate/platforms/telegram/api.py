@@ -2,8 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +11,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from tagmate.core.chat import File
 from tagmate.core.errors import (
     BadMarkup,
     ConfigError,
@@ -20,8 +20,9 @@ from tagmate.core.errors import (
     RateLimited,
     Unclear,
 )
-from tagmate.platforms.http import open_session
-from tagmate.platforms.shapes import Json, record, string
+from tagmate.platforms.http import Client, file_name, json_body, read_file
+from tagmate.platforms.shapes import Json, amount, decoded, record, string
+from tagmate.platforms.urls import same_origin
 
 TOKEN_FIX = "Copy the token from @BotFather in Telegram: /mybots, your bot, API Token."
 
@@ -52,15 +53,9 @@ class Identity:
     joins_groups: bool
 
 
-@contextmanager
-def _transport(action: str) -> Iterator[None]:
-    try:
-        yield
-    except (aiohttp.ClientError, OSError) as error:
-        raise Unclear(f"Telegram did not answer {action} ({type(error).__name__}).") from None
+class Api(Client):
+    title = "Telegram"
 
-
-class Api:
     def __init__(self, token: str, url: str) -> None:
         self._token, self._url = token, url.rstrip("/")
         self.known: Identity | None = None
@@ -68,17 +63,13 @@ class Api:
         self._identifying = asyncio.Lock()
 
     @cached_property
-    def _base(self) -> URL:
+    def url(self) -> URL:  # type: ignore[override]
         if not _TOKEN.fullmatch(self._token):
             raise ConfigError(f"TELEGRAM_BOT_TOKEN should look like 123456:AA…. {TOKEN_FIX}")
         with suppress(ValueError):
             if re.fullmatch(r"https?://[\w.\[\]:-]+(/[\w./-]*)?", self._url):
                 return URL(self._url)
         raise ConfigError("TELEGRAM_API_URL should look like https://api.telegram.org.")
-
-    @cached_property
-    def _session(self) -> aiohttp.ClientSession:
-        return open_session(self._base)
 
     async def call(
         self,
@@ -108,27 +99,20 @@ class Api:
     async def _post(
         self, method: str, args: Json, attach: tuple[str, bytes] | None, wait: float | None
     ) -> Any:
-        url = self._base / f"bot{self._token}" / method
+        url = self.url / f"bot{self._token}" / method
         timeout = aiohttp.ClientTimeout(total=wait) if wait else _PATIENT
-        with _transport(method):
-            async with self._session.post(
-                url, data=_body(args, attach), timeout=timeout, allow_redirects=False
-            ) as response:
-                status, body = response.status, await response.read()
-        try:
-            answer = record(orjson.loads(body))
-        except ValueError:
-            answer = {}
+        data = _body(args, attach)
+        response, body = await self.exchange(method, "POST", url, data=data, timeout=timeout)
+        answer = record(decoded(body))
         if answer.get("ok") is True:
             return answer.get("result")
-        raise self._failure(method, status, answer)
+        raise self._failure(method, response.status, answer)
 
     def _failure(self, method: str, status: int, answer: Json) -> PlatformError:
         hints = record(answer.get("parameters"))
         reason = string(answer.get("description")).replace(self._token.partition(":")[2], "…")
         if status == 429:
-            wait = hints.get("retry_after")
-            return RateLimited(wait if isinstance(wait, int | float) else 1)
+            return RateLimited(amount(hints.get("retry_after")) or 1)
         if status >= 500 or status in (200, 408):
             return Unclear(f"Telegram failed on {method} (HTTP {status}).")
         if status == 400 and _GONE.search(reason):
@@ -147,7 +131,7 @@ class Api:
     async def _identify(self) -> Identity:
         me = record(await self.call("getMe", wait=15))
         if "id" not in me:
-            raise Unclear("Telegram's answer to getMe could not be read.")
+            raise self.unreadable("getMe")
         return Identity(
             id=str(me["id"]),
             name=string(me.get("first_name")),
@@ -156,31 +140,26 @@ class Api:
             joins_groups=bool(me.get("can_join_groups")),
         )
 
-    async def fetch(self, path: str, limit: int) -> bytes:
-        """A file's content, or `limit` + 1 bytes or more of it."""
+    async def download(self, file: File, limit: int) -> bytes:
+        def access(url: URL) -> dict[str, str]:
+            if not same_origin(url, self.url):
+                raise PlatformError(f"The download of {file.name} was sent to another server.")
+            return {}
+
+        path = string(record(await self.call("getFile", file_id=file.id)).get("file_path"))
         if not path or path.startswith("/") or ".." in path.split("/"):
             raise PlatformError("Telegram gave no address for the file.")
-        url = self._base / "file" / f"bot{self._token}" / path
-        content = bytearray()
-        with _transport("a download"):
-            async with self._session.get(url, timeout=_PATIENT, allow_redirects=False) as response:
-                if response.status != 200:
-                    raise self._failure("a download", response.status, {})
-                while len(content) <= limit and (chunk := await response.content.readany()):
-                    content += chunk
-        return bytes(content)
-
-    async def close(self) -> None:
-        if "_session" in vars(self):
-            await self._session.close()
+        url = self.url / "file" / f"bot{self._token}" / path
+        async with self.fetch(url, file, access) as response:
+            return await read_file(response, file, limit)
 
 
 def _body(args: Json, attach: tuple[str, bytes] | None) -> object:
     if attach is None:
-        return aiohttp.BytesPayload(orjson.dumps(args), content_type="application/json")
+        return json_body(args)
     form = aiohttp.FormData(quote_fields=False)  # Telegram would show a quoted name as it is.
     for name, value in args.items():
         form.add_field(name, orjson.dumps(value).decode())
-    name = re.sub(r'[\x00-\x1f\x7f"\\]', "_", attach[0])
+    name = file_name(attach[0])
     form.add_field("document", attach[1], filename=name, content_type="application/octet-stream")
     return form

@@ -3,7 +3,7 @@
 import mimetypes
 
 from tagmate.core.chat import File
-from tagmate.platforms.shapes import Json, array, clean_name, first, record, records, string
+from tagmate.platforms.shapes import Json, amount, array, clean_name, first, record, records, string
 from tagmate.platforms.telegram.api import Identity
 from tagmate.platforms.telegram.ids import name_of
 
@@ -105,5 +105,5 @@ def files_of(raw: Json) -> list[File]:
             media_type = first(file, "mime_type") or usual
             suffix = mimetypes.guess_extension(media_type) or ""
             name = first(file, "file_name") or f"{kind}-{raw['message_id']}{suffix}"
-            found.append(File(key, name, media_type, int(file.get("file_size") or 0)))
+            found.append(File(key, name, media_type, int(amount(file.get("file_size")))))
     return found
