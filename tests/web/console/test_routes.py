@@ -8,6 +8,7 @@ from tagmate.store.channels import save_channel
 from tagmate.web.console.gates import ChannelGate, gates_of
 from tagmate.web.console.site import routes
 from tests.fakes.slack import ALICE, GENERAL
+from tests.web.console.administering import API, bearer, got
 
 # Widening either list is a decision about who can see what.
 OPEN_TO_STRANGERS = ("/sign-in", "/sign-in/{code}", "/oidc/start", "/oidc/callback")
@@ -48,7 +49,8 @@ async def test_every_route_refuses_a_stranger_a_wrong_role_and_a_forged_request(
     stranger = await site.stranger()
     locals_ = {role: await site.as_local(role, role.name) for role in (Role.MEMBER, Role.ADMIN)}
     not_admin = await site.from_slack(ALICE)
-    written = team.rows("SELECT count(*) FROM audit")
+    changes = "SELECT count(*) FROM audit WHERE action != 'refusal'"
+    written = team.rows(changes)
     for method, address, _, gate in calls():
         about = f"{method} {address}"
         assert await call(operator, method, address, Host="rebound.example") == 421, about
@@ -69,4 +71,26 @@ async def test_every_route_refuses_a_stranger_a_wrong_role_and_a_forged_request(
             assert isinstance(gate, ChannelGate) or gate.role == Role.OPERATOR, path
             for visitor in (not_admin, *locals_.values()):
                 assert await call(visitor, method, address) in (403, 404), f"{method} {address}"
-    assert team.rows("SELECT count(*) FROM audit") == written
+    assert team.rows(changes) == written
+
+
+async def test_a_refusal_is_audited_once_and_in_the_channel_that_it_names(site, operator):
+    team = site.team
+    await team.say("Hello.")
+    member, stranger = await site.as_local(), await site.stranger()
+    token = await bearer(site, operator, "read")
+    for _ in range(2):
+        assert await call(member, "GET", "/people") == 403
+        assert await call(member, "GET", f"/channels/{GENERAL}/model") == 404
+        assert await call(token, "POST", f"{API}/health/check") == 403
+    assert await call(stranger, "GET", "/people") == 401
+    assert await call(operator, "GET", "/setup/chats/pigeon") == 404
+
+    entries = (await got(operator, "/audit", action="refusal"))["entries"][::-1]
+    assert [(e["actor"], e["channel"] or "", e["detail"]["route"]) for e in entries] == [
+        ("sam", "", "GET /people"),
+        ("sam", GENERAL, "GET /channels/{folder}/model"),
+        ("olive", "", f"POST {API}/health/check"),
+    ]
+    assert entries[0]["detail"]["reason"] == "Only the operator can do that."
+    assert entries[2]["detail"]["token"] == 1

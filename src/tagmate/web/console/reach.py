@@ -12,7 +12,7 @@ from tagmate.core.errors import TagmateError
 from tagmate.governance.filters import Filter, find_person, parse_span
 from tagmate.runtime.context import Scope
 from tagmate.web.console.gates import Admin
-from tagmate.web.console.viewer import NotFound, Viewer
+from tagmate.web.console.viewer import NotYours, Viewer
 
 _TIME = "In UTC: 2027-01-31, 2027-01, '2027-01-31 14:00', today, or how long ago, such as 7d."
 
@@ -57,7 +57,7 @@ async def _reach(
     scopes = await viewer.scopes(Role.ADMIN)
     chosen = next((s for s in scopes.values() if s.channel.folder == channel), None)
     if channel and not chosen:
-        raise NotFound("There is no such channel, or you are not its admin.")
+        raise NotYours("There is no such channel, or you are not its admin.")
     ids = [chosen.channel_id] if chosen else None if viewer.sees_everything else list(scopes)
     start = parse_span(since)[0] if since.strip() else None
     end = parse_span(until)[1] if until.strip() else None

@@ -1,5 +1,6 @@
 """The console as an application: its pages, and how it says no."""
 
+import contextlib
 import importlib
 import pkgutil
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from tagmate.web.console import pages, views
 from tagmate.web.console.gates import Stranger, gates_of
 from tagmate.web.console.guard import Guard
 from tagmate.web.console.listener import Console
-from tagmate.web.console.viewer import NotFound
+from tagmate.web.console.viewer import NotFound, NotYours
 from tagmate.web.serving import serve
 
 __all__ = ["application", "routes", "serve"]
@@ -74,11 +75,23 @@ def _modules() -> list[ModuleType]:
 async def _refuse(request: Request, error: Exception) -> Response:
     status, why = _explain(error)
     why = request.state.app.services.clean(why)
+    # A stranger's request must not cost a write.
+    if (viewer := request.state.viewer) and _is_refusal(error):
+        route = f"{request.method} {request.scope['route'].path}"
+        folder = request.path_params.get("folder") or request.query_params.get("channel")
+        with contextlib.suppress(StoreError):  # They are refused all the same.
+            await viewer.note_refusal(route, folder, why)
     if "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"detail": why}, status)
     if status == 401 and request.method == "GET":
         return RedirectResponse("/sign-in", 303)
     return await views.page(request, "error.html", status, status=status, why=why)
+
+
+def _is_refusal(error: Exception) -> bool:
+    if isinstance(error, NotFound):
+        return isinstance(error, NotYours)
+    return isinstance(error, NotAllowed) and not error.audited
 
 
 def _explain(error: Exception) -> tuple[int, str]:

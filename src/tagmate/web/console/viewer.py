@@ -32,12 +32,16 @@ class NotFound(NotAllowed):
     """There is no such thing, or this person must not learn that there is."""
 
 
+class NotYours(NotFound):
+    """It may exist, so unlike any other `NotFound` it is audited as a refusal."""
+
+
 class Directory:
     """What the platforms say of people, remembered briefly so that a page need not wait."""
 
     def __init__(self, services: Services) -> None:
         self.services = services
-        self.looks: dict[tuple[Identity, int], float] = {}  # When each was last audited.
+        self.audited: dict[tuple[object, ...], float] = {}  # When each entry was last made.
         self._standings = Cache(self._ask, MEMBERSHIP_SECONDS)
         self._asking = asyncio.Semaphore(4)
 
@@ -115,7 +119,7 @@ class Viewer:
             if channel.folder == folder and (scope := await self._scope(channel_id, channel)):
                 scope.confined = self.is_confined
                 return scope
-        raise NotFound("There is no such channel, or it is not one of yours.")
+        raise NotYours("There is no such channel, or it is not one of yours.")
 
     async def is_admin(self) -> bool:
         """Of any channel."""
@@ -138,12 +142,23 @@ class Viewer:
             return False
         if not self.is_operator:
             raise NotAllowed("Only its members can see what is said in a private channel.")
-        looks, key = self.directory.looks, (self.identity, scope.channel_id)
-        if looks.get(key, 0) < time.time() - _AUDIT_EVERY:
-            await scope.db.write(audit.record, "private_opened", self.person.id, scope.channel_id)
-            looks[key] = time.time()
+        await self._audit("private_opened", scope.channel_id)
         self.has_intruded = True
         return True
+
+    async def note_refusal(self, route: str, folder: str | None, reason: str) -> None:
+        """In the record of the channel that the request named, if there is one."""
+        known = await self.services.db.read(all_channels) if folder else {}
+        channel_id = next((n for n, channel in known.items() if channel.folder == folder), None)
+        token = {"token": self.token.id} if self.token else {}
+        await self._audit("refusal", channel_id, route=route, reason=reason, **token)
+
+    async def _audit(self, action: str, channel_id: int | None, **detail: object) -> None:
+        made, key = self.directory.audited, (self.identity, action, channel_id, *detail.values())
+        if made.get(key, 0) < time.time() - _AUDIT_EVERY:
+            entry = action, self.person.id, channel_id, None
+            await self.services.db.write(audit.record, *entry, **detail)
+            made[key] = time.time()
 
     def _is_from(self, channel: Channel) -> bool:
         """Ids are a platform's own. Where a DM has no workspace, one person spans several."""

@@ -24,7 +24,7 @@ from tagmate.store.schema import messages, runs
 from tagmate.web.console.desk import LARGEST, Desk, Done, Number
 from tagmate.web.console.gates import Admin
 from tagmate.web.console.reach import Reach, Reaching
-from tagmate.web.console.viewer import NotFound
+from tagmate.web.console.viewer import NotYours
 from tagmate.web.console.views import Entry, page
 
 router = Desk("Activity")
@@ -104,7 +104,7 @@ async def _find(viewer: Admin, number: Number) -> Found:
     found = await viewer.services.db.read(find_runs, runs.c.id == number)
     if found and (scope := (await viewer.scopes(Role.ADMIN)).get(found[0].channel_id)):
         return Found(scope, found[0])
-    raise NotFound("There is no such run in your channels.")
+    raise NotYours("There is no such run in your channels.")
 
 
 Finding = Annotated[Found, Depends(_find)]

@@ -7,6 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from tagmate.core.chat import Role
 from tagmate.core.errors import NotAllowed
+from tagmate.governance import audit
 from tagmate.store.database import Tx
 from tagmate.store.local_people import save_account
 from tagmate.web.console import accounts, sessions
@@ -38,6 +39,7 @@ async def finish(request: Request, _: Anyone, state: str = "", code: str = "") -
     db = request.state.app.services.db
     if person.role < Role.MEMBER:
         await db.write(accounts.drop, person.id, "tagmate")
+        await db.write(audit.record, "refusal", person.id, None, None, reason="On no list.")
         raise NotAllowed(
             f"{email or person.name} is on none of this Tagmate's lists, or the provider has not "
             "verified that address. Ask whoever runs it."
