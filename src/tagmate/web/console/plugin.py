@@ -9,7 +9,7 @@ from tagmate.runtime.plugins import Registry
 
 
 def register(registry: Registry) -> None:
-    registry.command("console", "console", "Get a link to the console, in a DM")(_console)
+    registry.command("console", "console", "Get a link to the console, in a DM (admins)")(_console)
 
 
 async def _console(ctx: Context) -> str:

@@ -1,12 +1,15 @@
 """The frame around a channel's pages."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 
 from tagmate.config.text import version_of
 from tagmate.core.chat import Role
 from tagmate.runtime.context import Scope
+from tagmate.web.console.desk import Desk, F
+from tagmate.web.console.gates import AdminScope
 from tagmate.web.console.views import page
 
 CHANNEL = "/channels/{folder}"
@@ -37,6 +40,21 @@ def policy_version(scope: Scope) -> str:
     version = version_of(scope.services.files.text(scope.channel.policy_folder, "tools.toml"))
     scope.reload()
     return version
+
+
+def admin_tab(router: Desk, name: str, **values: object) -> Callable[[F], F]:
+    """Makes a function a reading of the API, and what the tab of that name shows as `found`."""
+
+    def add(read: F) -> F:
+        @router.page(f"{CHANNEL}/{name}")
+        async def show(
+            request: Request, scope: AdminScope, found: Annotated[object, Depends(read)]
+        ) -> Response:
+            return await tab(request, scope, name, found=found, **values)
+
+        return router.reading(f"{CHANNEL}/{name}")(read)
+
+    return add
 
 
 async def tab(request: Request, scope: Scope, name: str, /, **values: object) -> Response:

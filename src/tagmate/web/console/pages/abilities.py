@@ -1,9 +1,8 @@
 """What a channel's teammate works with: its model, tools, connectors and sources."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import Depends, Request, Response
 from pydantic import Field
 
 from tagmate.commands import changes
@@ -19,7 +18,7 @@ from tagmate.tools.sources import definitions, indexing
 from tagmate.tools.sources.library import Library
 from tagmate.web.console.desk import Desk, Done, Edit
 from tagmate.web.console.gates import AdminScope
-from tagmate.web.console.tabs import CHANNEL, policy_version, tab
+from tagmate.web.console.tabs import CHANNEL, admin_tab, policy_version
 
 router = Desk("Model and tools")
 
@@ -87,19 +86,12 @@ class Switch(Edit):
     on: bool
 
 
-@router.reading(f"{CHANNEL}/model")
+@admin_tab(router, "model", levels=LEVELS)
 async def show_model(scope: AdminScope) -> ModelChoice:
     version, inherited = policy_version(scope), scope.services.files.load(DEFAULT).llm
     own = scope.config.own.sections.get("llm") or Llm()
     chosen = own.model, own.thinking, inherited.model, inherited.thinking
     return ModelChoice(version, *chosen, changes.offered_models(scope))
-
-
-@router.page(f"{CHANNEL}/model")
-async def model_tab(
-    request: Request, scope: AdminScope, found: Annotated[ModelChoice, Depends(show_model)]
-) -> Response:
-    return await tab(request, scope, "model", found=found, levels=LEVELS)
 
 
 @router.action(f"{CHANNEL}/model")
@@ -113,7 +105,7 @@ async def set_model(scope: AdminScope, body: NewModel) -> Done:
     return Done(f"Saved. The model is {scope.config.llm.model}.")
 
 
-@router.reading(f"{CHANNEL}/tools")
+@admin_tab(router, "tools")
 async def list_tools(scope: AdminScope) -> Tools:
     version, config = policy_version(scope), scope.config
     tools = [
@@ -121,13 +113,6 @@ async def list_tools(scope: AdminScope) -> Tools:
         for t in await tools_here(scope)
     ]
     return Tools(version, tools, dict(config.own.sections.get("tools", {})))
-
-
-@router.page(f"{CHANNEL}/tools")
-async def tools_tab(
-    request: Request, scope: AdminScope, found: Annotated[Tools, Depends(list_tools)]
-) -> Response:
-    return await tab(request, scope, "tools", found=found)
 
 
 @router.action(f"{CHANNEL}/tools")
@@ -140,7 +125,7 @@ async def set_tool_rule(scope: AdminScope, body: NewRule) -> Done:
     return Done(f"`{tool}`: {body.rule or 'the inherited rule'}.")
 
 
-@router.reading(f"{CHANNEL}/connectors")
+@admin_tab(router, "connectors")
 async def list_connectors(scope: AdminScope) -> Connectors:
     """Asking starts those that are on."""
     found, config = Connectors(policy_version(scope), []), scope.config
@@ -159,13 +144,6 @@ async def list_connectors(scope: AdminScope) -> Connectors:
     return found
 
 
-@router.page(f"{CHANNEL}/connectors")
-async def connectors_tab(
-    request: Request, scope: AdminScope, found: Annotated[Connectors, Depends(list_connectors)]
-) -> Response:
-    return await tab(request, scope, "connectors", found=found)
-
-
 @router.action(f"{CHANNEL}/connectors/{{name}}")
 async def switch_connector(scope: AdminScope, name: str, body: Switch) -> Done:
     scope.seen = body.seen
@@ -174,7 +152,7 @@ async def switch_connector(scope: AdminScope, name: str, body: Switch) -> Done:
     return Done(f"Switched {'on' if body.on else 'off'}.")
 
 
-@router.reading(f"{CHANNEL}/sources")
+@admin_tab(router, "sources")
 async def list_sources(scope: AdminScope) -> list[Source]:
     library: Library = scope.services.registry.parts[Library]
     counts, found = await scope.db.read(indexing.counts, scope.channel_id), []
@@ -185,13 +163,6 @@ async def list_sources(scope: AdminScope) -> list[Source]:
         busy = library.is_syncing(scope.channel_id, name)
         found.append(Source(name, source.kind, counts.get(name), busy, problems))
     return found
-
-
-@router.page(f"{CHANNEL}/sources")
-async def sources_tab(
-    request: Request, scope: AdminScope, found: Annotated[list[Source], Depends(list_sources)]
-) -> Response:
-    return await tab(request, scope, "sources", found=found)
 
 
 @router.action(f"{CHANNEL}/sources/refresh")

@@ -1,9 +1,8 @@
 """Who may use a channel's teammate, and for how long it keeps what is said."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import Depends, Request, Response
 from pydantic import Field
 
 from tagmate.commands import access
@@ -12,7 +11,7 @@ from tagmate.erasure import retention
 from tagmate.erasure.retention import Retention
 from tagmate.web.console.desk import Desk, Done, Edit, Names
 from tagmate.web.console.gates import AdminScope, OperatorScope
-from tagmate.web.console.tabs import CHANNEL, policy_version, tab
+from tagmate.web.console.tabs import CHANNEL, admin_tab, policy_version
 
 router = Desk("Access and retention")
 
@@ -46,16 +45,9 @@ class NewKeeping(Edit):
     keep_learned: bool | None = None
 
 
-@router.reading(f"{CHANNEL}/access")
+@admin_tab(router, "access")
 async def show_access(scope: AdminScope) -> Rights:
     return Rights(policy_version(scope), scope.config.access, scope.config.approvals)
-
-
-@router.page(f"{CHANNEL}/access")
-async def access_tab(
-    request: Request, scope: AdminScope, found: Annotated[Rights, Depends(show_access)]
-) -> Response:
-    return await tab(request, scope, "access", found=found)
 
 
 @router.action(f"{CHANNEL}/access")
@@ -66,16 +58,9 @@ async def set_access(scope: OperatorScope, body: NewRights) -> Done:
     return Done("Saved.")
 
 
-@router.reading(f"{CHANNEL}/retention")
+@admin_tab(router, "retention")
 async def show_retention(scope: AdminScope) -> Keeping:
     return Keeping(policy_version(scope), retention.retention_of(scope.config))
-
-
-@router.page(f"{CHANNEL}/retention")
-async def retention_tab(
-    request: Request, scope: AdminScope, found: Annotated[Keeping, Depends(show_retention)]
-) -> Response:
-    return await tab(request, scope, "retention", found=found)
 
 
 @router.action(f"{CHANNEL}/retention")

@@ -15,7 +15,7 @@ from tagmate.governance.caps import DOLLAR, Balance
 from tagmate.runtime.context import Scope
 from tagmate.web.console.desk import Body, Desk, Done, Edit
 from tagmate.web.console.gates import AdminScope, Operator, OperatorScope
-from tagmate.web.console.tabs import CHANNEL, tab
+from tagmate.web.console.tabs import CHANNEL, admin_tab
 from tagmate.web.console.views import page
 
 router = Desk("Budgets")
@@ -78,19 +78,12 @@ class Grant(Body):
     amount: str = Field(min_length=1, max_length=60, description="Such as `500k` or `$5`.")
 
 
-@router.reading(f"{CHANNEL}/budget")
+@admin_tab(router, "budget")
 async def show_budget(scope: AdminScope) -> Limits:
     version = version_of(scope.services.files.text(scope.channel.policy_folder, "BUDGET.md"))
     scope.reload()
     own = scope.config.own.sections["limits"].model_fields_set
     return Limits(version, scope.config.budget.model_dump(), sorted(own), await _used(scope))
-
-
-@router.page(f"{CHANNEL}/budget")
-async def budget_tab(
-    request: Request, scope: AdminScope, found: Annotated[Limits, Depends(show_budget)]
-) -> Response:
-    return await tab(request, scope, "budget", found=found)
 
 
 @router.action(f"{CHANNEL}/budget")

@@ -18,7 +18,7 @@ from tagmate.runtime.context import Scope
 from tagmate.web import trial
 from tagmate.web.console.desk import Desk, Done, Edit
 from tagmate.web.console.gates import AdminScope, MemberScope, Operator, OperatorScope, SignedIn
-from tagmate.web.console.tabs import CHANNEL, TABS, role_of, tab
+from tagmate.web.console.tabs import CHANNEL, TABS, admin_tab, role_of, tab
 from tagmate.web.console.viewer import is_chat
 from tagmate.web.console.views import Entry, page
 
@@ -93,17 +93,10 @@ async def channel_page(request: Request, scope: MemberScope) -> Response:
     return RedirectResponse(f"{request.url.path}/{first}", 303)
 
 
-@router.reading(f"{CHANNEL}/instructions")
+@admin_tab(router, "instructions")
 async def show_instructions(viewer: SignedIn, scope: AdminScope) -> File:
     await viewer.open(scope)
     return await files.read_file(scope, "CHANNEL.md")
-
-
-@router.page(f"{CHANNEL}/instructions")
-async def instructions_tab(
-    request: Request, scope: AdminScope, file: Annotated[File, Depends(show_instructions)]
-) -> Response:
-    return await tab(request, scope, "instructions", file=file)
 
 
 @router.action(f"{CHANNEL}/instructions")

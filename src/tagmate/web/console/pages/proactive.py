@@ -18,7 +18,7 @@ from tagmate.proactive.schedules import commands
 from tagmate.runtime import wording
 from tagmate.web.console.desk import Body, Desk, Done, Edit, Number
 from tagmate.web.console.gates import AdminScope, MemberScope, OperatorScope, SignedIn
-from tagmate.web.console.tabs import CHANNEL, policy_version, tab
+from tagmate.web.console.tabs import CHANNEL, admin_tab, policy_version, tab
 
 router = Desk("Schedules and ambient mode")
 
@@ -108,7 +108,7 @@ async def change_schedule(
     return Done(await getattr(commands, change)(scope, number))
 
 
-@router.reading(f"{CHANNEL}/ambient")
+@admin_tab(router, "ambient")
 async def show_ambient(
     viewer: SignedIn, scope: AdminScope, limit: Annotated[int, Query(ge=1, le=MAX_DECISIONS)] = 30
 ) -> Ambient:
@@ -116,13 +116,6 @@ async def show_ambient(
     await viewer.open(scope)
     version = policy_version(scope)
     return Ambient(version, await ambient.status(scope), await ambient.decisions(scope, limit))
-
-
-@router.page(f"{CHANNEL}/ambient")
-async def ambient_tab(
-    request: Request, scope: AdminScope, found: Annotated[Ambient, Depends(show_ambient)]
-) -> Response:
-    return await tab(request, scope, "ambient", found=found)
 
 
 @router.action(f"{CHANNEL}/ambient/mode")
