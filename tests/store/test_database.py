@@ -5,14 +5,16 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import insert, select
+from sqlalchemy import bindparam, func, insert, select, update
+from sqlalchemy.exc import StatementError
 
 from tagmate.app import load_registry
 from tagmate.config.settings import load_settings
 from tagmate.core.secrets import Redactor
+from tagmate.store import prepared
 from tagmate.store.database import Database, StoreError, connect
 from tagmate.store.migrate import migrate
-from tagmate.store.schema import metadata, spend
+from tagmate.store.schema import channels, metadata, spend
 
 
 @pytest.fixture
@@ -57,3 +59,69 @@ async def test_one_failing_transaction_undoes_only_itself(path):
     kept = [n for n in range(100) if n % 10]
     assert sorted(int(row.account) for row in stored) == called_back == kept
     assert [n for n, result in enumerate(results) if isinstance(result, float)] == kept
+
+
+async def test_unhurried_writes_share_commits_and_keep_their_place_in_line(path, monkeypatch):
+    monkeypatch.setattr("tagmate.store.database._GATHER_SECONDS", 3600)
+    db, done = Database(path), []
+
+    def note(tx, name):
+        done.append(name)
+
+    await db.write_unhurried(note, "alone")
+    held = [db.write_unhurried(note, n) for n in range(3)]
+    await db.read(lambda tx: None)
+    assert done == ["alone"]
+    await db.write(note, "urgent")
+    assert all(future.done() for future in held)
+    last = db.write_unhurried(note, "at the end")
+    await db.close()
+    await last
+    assert done == ["alone", 0, 1, 2, "urgent", "at the end"]
+
+
+async def test_an_unhurried_write_needs_nothing_after_it(path):
+    db = Database(path)
+    assert await asyncio.gather(*(db.write_unhurried(lambda _, n=n: n) for n in (1, 2))) == [1, 2]
+    await db.close()
+
+
+async def test_a_statement_gives_the_same_however_often_it_is_run(path):
+    db, c = Database(path), channels.c
+    add = insert(channels).values(platform="p", workspace="w", kind="k", heard_since=1.5)
+    add = add.returning(c.id, c.shared)
+    rename = update(channels).where(c.key == bindparam("which"))
+    read = select(c.name, c.shared, c.apart, func.count(), (c.id > 0).label("real"))
+    read = read.where(c.key == bindparam("key"), c.platform == "p")
+    among = select(c.id).where(c.id.in_(bindparam("ids", expanding=True)))
+
+    def work(tx, n):
+        row = {"key": f"k{n}", "name": "", "shared": n % 2 == 0, "joined": True}
+        assert tx.one(add, row)._asdict() == {"id": n, "shared": n % 2 == 0}
+        change = {"name": f"n{n}"} if n % 2 else {"name": f"n{n}", "apart": True}
+        assert tx.run(rename, {"which": f"k{n}", **change}) == 1
+        assert tx.run(rename, {"which": "none", **change}) == 0
+        [found] = tx.all(read, {"key": f"k{n}"})
+        assert repr(tuple(found)) == repr((f"n{n}", n % 2 == 0, n % 2 == 0 or None, 1, True))
+        assert len(tx.all(among, {"ids": list(range(n + 1))})) == n
+        return row
+
+    for n in range(1, 7):
+        row = await db.write(work, n)
+    assert prepared.find(add, row)
+    with pytest.raises(StoreError, match="UNIQUE constraint failed"):
+        await db.write(lambda tx: tx.one(add, row))
+    await db.close()
+
+
+async def test_a_caught_mistake_does_not_end_its_transaction(path):
+    db = Database(path)
+
+    def work(tx):
+        tx.run(insert(spend), {"account": "kept", "used": 0, "held": 0})
+        with pytest.raises(StatementError):
+            tx.one(select(spend).where(spend.c.account == bindparam("not given")))
+
+    await db.write(work)
+    assert await db.read(lambda tx: tx.one(select(spend)).account) == "kept"
+    await db.close()

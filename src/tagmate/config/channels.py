@@ -39,6 +39,7 @@ DEFAULT = "default"
 FILES = {"channel.md": "CHANNEL.md", "tools.toml": "tools.toml", "budget.md": "BUDGET.md"}
 _BUNDLED = ("tools", "mcp_server", "source")
 _STRICTEST_FIRST: tuple[Rule, ...] = ("deny", "ask", "allow")
+_ACCESS, _APPROVALS, _TIME = Access(), Approvals(), Time()
 
 S = TypeVar("S", bound=Section)
 
@@ -70,16 +71,16 @@ class ChannelConfig:
 
     @property
     def access(self) -> Access:
-        return self.table("access", Access())
+        return self.table("access", _ACCESS)
 
     @property
     def approvals(self) -> Approvals:
-        return self.table("approvals", Approvals())
+        return self.table("approvals", _APPROVALS)
 
     @property
     def zone(self) -> str:
         """Empty unless someone has set one."""
-        return self.table("time", Time()).zone
+        return self.table("time", _TIME).zone
 
     def localised(self, person: Person) -> Person:
         """With the channel's zone, if their platform gives none."""
@@ -144,6 +145,7 @@ class ChannelFiles:
         )
         self._budget = Budget()
         self._layers: dict[str, tuple[object, Layer]] = {}
+        self._configs: dict[str, ChannelConfig] = {}
         # Told, on any thread, of each folder that is read anew, by its path within DATA_DIR.
         self.watchers: list[Callable[[str], object]] = []
         self.installation = InstallationFiles(settings, self._changed)
@@ -165,11 +167,16 @@ class ChannelFiles:
     def load(self, folder: str) -> ChannelConfig:
         """Raises ConfigError, naming the file and line, if either folder can't be read."""
         layers = self.layer(DEFAULT), self.layer(folder)
+        known = self._configs.get(folder)
+        if known and known.inherited is layers[0] and known.own is layers[1]:
+            return known
         llm = self._llm
         for layer in layers:
             if chosen := layer.sections.get("llm"):
                 llm = _keep_to_own_provider(_overlay("llm", llm, layer), chosen)
-        return ChannelConfig(*layers, llm, _overlay("limits", self._budget, *layers))
+        budget = _overlay("limits", self._budget, *layers)
+        config = self._configs[folder] = ChannelConfig(*layers, llm, budget)
+        return config
 
     def layer(self, folder: str) -> Layer:
         layer = self._cached(f"channels/{folder}")

@@ -26,6 +26,7 @@ class Limits:
     tables: bool = True  # If it shows none, delivery turns them into code blocks or lists.
     measure: Callable[[str], int] = len  # Never less than `len`.
     per_group_minute: int = 0  # Posts and edits together, if each group has such a budget.
+    overlapping: bool = False  # `listen` hands over an event while earlier ones are being stored.
 
 
 @dataclass(frozen=True, slots=True)

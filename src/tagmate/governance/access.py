@@ -11,6 +11,8 @@ from tagmate.core.errors import NotAllowed
 
 def is_named(names: Iterable[str], channel: Channel, person: Person) -> bool:
     """Lists hold ids, bare or as `platform:id`. Never display names, which anyone can take."""
+    if not names:
+        return False
     ids = {person.id.lower(), f"{channel.platform}:{person.id}".lower()}
     return any(name.strip().lower() in ids for name in names)
 

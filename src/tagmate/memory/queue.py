@@ -77,14 +77,12 @@ def wanted(scope: Scope) -> bool:
     return policy(scope).curate and scope.config.rule("memory_append") in (None, "allow")
 
 
-def on_stored(
-    tx: Tx, services: Services, channel_id: int, message: Message, message_id: int
-) -> None:
+def on_stored(tx: Tx, scope: Scope, message: Message, message_id: int) -> None:
     """Only those who may ask can teach."""
-    scope = Scope(services, channel_id, message.place.channel, message.author)
     with contextlib.suppress(ConfigError):  # Whoever asks here next is told which file is broken.
-        if wanted(scope) and not services.refusal(scope.channel, message.author, scope.config):
-            put(tx, channel_id, message_id)
+        refused = scope.services.refusal(scope.channel, message.author, scope.config)
+        if wanted(scope) and not refused:
+            put(tx, scope.channel_id, message_id)
 
 
 def put(tx: Tx, channel_id: int, message_id: int) -> None:

@@ -36,9 +36,10 @@ class Indexer:
         while True:
             await asyncio.sleep(EVERY_SECONDS)
             try:
-                while channel_id := await self._db.read(queue.pending_channel):
+                more = bool(await self._db.read(queue.pending_channel))
+                while more:
                     began = time.monotonic()
-                    await self._db.write(queue.index_pending, channel_id, _WORDS_BATCH)
+                    more = await self._db.write(queue.index_some, _WORDS_BATCH)
                     await asyncio.sleep(2 * (time.monotonic() - began))
             except Exception as error:
                 self._report(error)

@@ -14,6 +14,7 @@ from tagmate.store.database import Row, Tx
 from tagmate.store.schema import messages
 
 _CHARACTERS_EACH = 1000  # A batch of longer messages is cut short.
+_CHANNELS_EACH = 4  # In one transaction, which holds up replies.
 _MEANING = 1000  # The characters of a text that count towards its vector.
 
 _m, _d, _s = messages.c, documents.c, shelves.c
@@ -46,8 +47,10 @@ _DONE = delete(pending).where(
 )
 _ANY = select(pending.c.channel_id).limit(1)
 _ANY_HERE = _ANY.where(pending.c.channel_id == bindparam("channel"))
-_SHELVES_HERE = select(shelves).where(_s.channel_id == bindparam("channel"))
-_SHELF = select(shelves).where(_s.id == bindparam("shelf"))
+_SHELVES = select(shelves)
+_BEHIND = _SHELVES.where(_s.newest > _s.embedded)
+_SHELVES_HERE = _SHELVES.where(_s.channel_id == bindparam("channel"))
+_SHELF = _SHELVES.where(_s.id == bindparam("shelf"))
 _AFTER = (entries.c.shelf_id == bindparam("shelf"), entries.c.id > bindparam("after"))
 _UNEMBEDDED = TEXTS.where(*_AFTER).limit(bindparam("limit"))
 
@@ -65,6 +68,14 @@ def index_pending(tx: Tx, channel_id: int, limit: int) -> int:
     return len(new)
 
 
+def index_some(tx: Tx, limit: int) -> bool:
+    """Of whichever channels have any. Returns whether more are queued."""
+    for _ in range(_CHANNELS_EACH):
+        if limit > 0 and (channel_id := pending_channel(tx)):
+            limit -= index_pending(tx, channel_id, limit)
+    return pending_channel(tx) is not None
+
+
 def pending_channel(tx: Tx, channel_id: int | None = None) -> int | None:
     """A channel with queued messages: the given one, or any."""
     row = tx.one(_ANY) if channel_id is None else tx.one(_ANY_HERE, {"channel": channel_id})
@@ -80,7 +91,7 @@ def shelves_of(tx: Tx, channel_id: int) -> Sequence[Row]:
 
 
 def all_shelves(tx: Tx, *, only_behind: bool = False) -> Sequence[Row]:
-    return tx.all(select(shelves).where(*[_s.newest > _s.embedded] * only_behind))
+    return tx.all(_BEHIND if only_behind else _SHELVES)
 
 
 def count_unembedded(tx: Tx, shelf: Row, model: str) -> int:

@@ -36,7 +36,7 @@ class PlatformInbox:
         self.problem = ""  # Why it has given up, such as a revoked token.
 
     async def receive(self, event: Event) -> None:
-        await self._intake.receive(event)
+        await self._intake.receive(event, overlapping=self._platform.limits.overlapping)
 
     def connected(self) -> None:
         log.info("connected", platform=self._platform.name)

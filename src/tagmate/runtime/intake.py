@@ -57,10 +57,17 @@ class Intake:
         platforms = services.registry.platforms
         self._threadless = {name for name, p in platforms.items() if not p.limits.threads}
 
-    async def receive(self, event: Event, not_before: float = 0) -> None:
-        """Messages from before `not_before` are stored but start nothing."""
+    async def receive(
+        self, event: Event, not_before: float = 0, *, overlapping: bool = False
+    ) -> None:
+        """Messages from before `not_before` are stored but start nothing.
+
+        With `overlapping`, the caller's next event does not wait for this one.
+        """
         services = self._services
-        channel_id = await services.db.write(self._take, event, not_before)
+        overheard = overlapping and isinstance(event, Message) and not event.addressed
+        write = services.db.write_unhurried if overheard else services.db.write
+        channel_id = await write(self._take, event, not_before)
         if channel_id and isinstance(event, Click):
             scope = Scope(services, channel_id, event.place.channel, event.person)
             await controls.on_click(scope, event)
@@ -134,15 +141,16 @@ class Intake:
         )
         if message_id is None:
             return
+        scope = Scope(services, channel_id, channel, message.author)
         if answerable:
             self._judge(tx, channel_id, message_id, message)
         elif message.at >= oldest and message.author.role == Role.BOT:
             for hook in services.registry.on_bot_message:
-                services.registry.attempt_now(hook, tx, services, channel_id, message, message_id)
-        for hook in services.registry.on_stored:
-            services.registry.attempt_now(hook, tx, services, channel_id, message, message_id)
-        if services.registry.on_message:
-            tx.then(self._tell_plugins, channel_id, message, message_id)
+                services.registry.attempt_now(hook, tx, scope, message, message_id)
+        for stored in services.registry.on_stored:
+            services.registry.attempt_now(stored, tx, scope, message, message_id)
+        for told in services.registry.on_message:
+            tx.then(self._start_hook, told, scope, message, message_id)
 
     def _again(self, tx: Tx, channel_id: int, message: Message) -> int | None:
         """A redelivery or an edit. Returns the message's id if it must still be judged."""
@@ -301,11 +309,6 @@ class Intake:
         elif not channel.joined:  # Whoever removes the teammate expects its work there to end.
             here = find_runs(tx, runs.c.channel_id == channel_id, IN_CHAT, UNFINISHED)
             endings.stop(tx, services, here, None)
-
-    def _tell_plugins(self, channel_id: int, message: Message, message_id: int) -> None:
-        scope = Scope(self._services, channel_id, message.place.channel, message.author)
-        for hook in self._services.registry.on_message:
-            self._start_hook(hook, scope, message, message_id)
 
     def _start_hook(self, hook: Callable[..., Awaitable[None]], *args: object) -> None:
         self._services.tasks.start(self._services.registry.attempt(hook, *args), "hook")

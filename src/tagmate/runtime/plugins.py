@@ -129,9 +129,9 @@ class Registry:
         # Told of reactions by those who may ask. None is stored, so one can be missed.
         self.on_reaction: Hooks[Callable[[Scope, Reaction], Awaitable[None]]] = Hooks()
         # Told of each new message, in the transaction that stores it. It holds up replies.
-        self.on_stored: Hooks[Callable[[Tx, Services, int, Message, int], None]] = Hooks()
+        self.on_stored: Hooks[Callable[[Tx, Scope, Message, int], None]] = Hooks()
         # Told of another bot's new message, in the transaction that stores it.
-        self.on_bot_message: Hooks[Callable[[Tx, Services, int, Message, int], None]] = Hooks()
+        self.on_bot_message: Hooks[Callable[[Tx, Scope, Message, int], None]] = Hooks()
         # Finds the run, beside a channel's thread, that should get what is said there next.
         self.awaiting: Hooks[Callable[[Tx, int, str], Run | None]] = Hooks()
         # Told that the teammate was invited to a channel.

@@ -2,9 +2,10 @@
 
 import asyncio
 import queue
+import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -12,24 +13,26 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 import orjson
-from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event
+from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, create_engine, event
 from sqlalchemy.dialects.sqlite import insert as upsert
 from sqlalchemy.exc import DatabaseError, DBAPIError
 
 from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.core.observing import NOBODY, Observer
+from tagmate.store import prepared
+from tagmate.store.prepared import Values
 
 __all__ = ["FENCE", "Database", "Fenced", "Row", "StoreError", "Tx", "connect", "dumps", "upsert"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Row = Any
-Values = Mapping[str, Any]
 
 _BATCH = 64
+_GATHER_SECONDS = 0.1
 
 
 class StoreError(TagmateError):
@@ -97,14 +100,24 @@ class _Sqlite:
     @contextmanager
     def open(self, *, reading: bool) -> Iterator[Connection]:
         connection = self._engine.connect() if reading else self.writer
+        driver = _driver(connection)
+        if not connection.in_transaction():
+            connection.begin()  # Sends nothing. Without it, SQLAlchemy rolls back at any error.
         try:
-            connection.exec_driver_sql("BEGIN" if reading else "BEGIN IMMEDIATE")
+            prepared.execute(driver, "BEGIN" if reading else "BEGIN IMMEDIATE")
             yield connection
         finally:
-            connection.close() if reading else connection.rollback()
+            if reading:
+                connection.close()
+            elif driver.in_transaction:
+                connection.rollback()
 
     def commit(self, connection: Connection) -> None:
-        connection.commit()
+        prepared.execute(_driver(connection), "COMMIT")
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.dbapi_connection)
 
 
 class Tx:
@@ -112,22 +125,40 @@ class Tx:
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self._driver = _driver(connection) if connection.dialect.name == "sqlite" else None
         self.after: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
 
     def run(self, statement: Executable, values: Values | Sequence[Values] | None = None) -> int:
         """Execute, and return the number of rows changed."""
-        return self.connection.execute(statement, values).rowcount
+        if isinstance(values, Sequence):
+            return self.connection.execute(statement, values).rowcount
+        values = values or {}
+        if self._driver and (ready := prepared.find(statement, values)):
+            return ready.run(self._driver, values)
+        return self._execute(statement, values).rowcount
 
     def all(self, statement: Executable, values: Values | None = None) -> Sequence[Row]:
-        return self.connection.execute(statement, values).fetchall()
+        values = values or {}
+        if self._driver and (ready := prepared.find(statement, values)):
+            return ready.rows(self._driver, values)
+        return self._execute(statement, values).fetchall()
 
     def one(self, statement: Executable, values: Values | None = None) -> Row:
         """The first row, or None."""
-        return self.connection.execute(statement, values).first()
+        values = values or {}
+        if self._driver and (ready := prepared.find(statement, values)):
+            return next(iter(ready.rows(self._driver, values, first=True)), None)
+        return self._execute(statement, values).first()
 
     def then(self, callback: Callable[..., object], *args: Any) -> None:
         """Call back on the event loop after the commit, even if the caller is cancelled."""
         self.after.append((callback, args))
+
+    def _execute(self, statement: Executable, values: Values) -> CursorResult[Any]:
+        result = self.connection.execute(statement, values or None)
+        if self._driver:
+            prepared.learn(statement, values, result)
+        return result
 
 
 @contextmanager
@@ -169,6 +200,8 @@ class Database:
         )
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._held: list[_Job] = []
+        self._gathering = False
         self._readers = ThreadPoolExecutor(3, "tagmate-read")
         self._writer = threading.Thread(target=self._serve, name="tagmate-write", daemon=True)
         self._writer.start()
@@ -177,9 +210,36 @@ class Database:
         self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
         """Run `work` atomically and durably, in the order of the calls. Cancelling won't undo."""
-        future: asyncio.Future[T] = self._loop.create_future()
-        self._jobs.put(_Job(lambda tx: work(tx, *args, **kwargs), future, FENCE.get()))
+        future = self._hold(lambda tx: work(tx, *args, **kwargs))
+        self._release()
         return self._timed(future, "write")
+
+    def write_unhurried(
+        self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]:
+        """The same, but calls that follow each other closely wait a moment to share an fsync."""
+        future = self._hold(lambda tx: work(tx, *args, **kwargs))
+        if not self._gathering:
+            self._gather()
+        elif len(self._held) >= _BATCH:
+            self._release()
+        return future
+
+    def _hold(self, work: Callable[[Tx], T]) -> asyncio.Future[T]:
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._held.append(_Job(work, future, FENCE.get()))
+        return future
+
+    def _gather(self) -> None:
+        self._gathering = bool(self._held)
+        if self._gathering:
+            self._release()
+            self._loop.call_later(_GATHER_SECONDS, self._gather)
+
+    def _release(self) -> None:
+        for job in self._held:
+            self._jobs.put(job)
+        self._held.clear()
 
     async def read(
         self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
@@ -211,6 +271,7 @@ class Database:
 
     async def close(self) -> None:
         self._closing.set()
+        self._release()
         self._jobs.put(None)
         await asyncio.to_thread(self._writer.join)
         await asyncio.to_thread(self._readers.shutdown)

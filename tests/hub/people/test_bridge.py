@@ -226,17 +226,13 @@ async def test_without_a_bridge_replies_cost_no_query_and_no_tool(team, monkeypa
     await team.start()
     await team.ask("Hello")
     seen = []
-    engine = team.app.services.db._engine
-    event.listen(team.app.services.db._transactions.writer, "before_cursor_execute", note(seen))
-    event.listen(engine, "before_cursor_execute", note(seen))
+    db = team.app.services.db
+    db._transactions.writer.connection.set_trace_callback(seen.append)
+    event.listen(db._engine, "checkout", lambda reader, *_: reader.set_trace_callback(seen.append))
     await team.ask("Hello again")
     assert any("INSERT INTO messages" in statement for statement in seen)
     assert not [s for s in seen if re.search("hub_(bridges|outgoing|twins|digests)", s)]
     assert "message_agents" not in [*team.offered, team.prompt]
-
-
-def note(seen):
-    return lambda connection, cursor, statement, *rest: seen.append(statement)
 
 
 async def test_nothing_crosses_while_a_guest_switches_the_teammate_off(bridged, monkeypatch):

@@ -9,7 +9,7 @@ from tagmate.delivery.parcels import Address
 from tagmate.hub import sources
 from tagmate.hub.bridge import erasing, inbound, outbound, rows, teammate
 from tagmate.hub.names import is_hub
-from tagmate.runtime.context import Context
+from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.erasing import Erasure, delete_messages
 from tagmate.runtime.plugins import Kind, Registry
 from tagmate.runtime.services import Services
@@ -34,14 +34,15 @@ def register(registry: Registry) -> None:
         outbound.relay(tx, services, timer)
 
     @registry.on_stored
-    def stored(tx: Tx, services: Services, channel_id: int, message: Message, number: int) -> None:
+    def stored(tx: Tx, scope: Scope, message: Message, number: int) -> None:
+        channel_id = scope.channel_id
         if is_hub(message.place.channel):
             rows.offer(tx, channel_id, number)
             return
         if bridged.stale:
             bridged.load(tx)
         if channel_id in bridged.ids and (bridge := rows.bridge_to(tx, channel_id)):
-            inbound.hear(tx, services, bridge, message, number)
+            inbound.hear(tx, scope.services, bridge, message, number)
 
     @registry.on_start
     async def start(services: Services) -> None:

@@ -29,6 +29,7 @@ class Discord:
             file_bytes=10 * 2**20,
             per_minute={"send": 60, "edit": 600, "react": 60},
             tables=False,
+            overlapping=True,
         )
         self._api = Api(token, api_url)
         self._codes = ButtonCodes(100)

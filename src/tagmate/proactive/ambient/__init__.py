@@ -8,7 +8,7 @@ from tagmate.runtime.plugins import Kind, Registry
 
 def register(registry: Registry) -> None:
     registry.add_policy("ambient", Policy)
-    registry.on_message(watching.on_message)
+    registry.on_stored(watching.on_stored)
     registry.on_reaction(watching.on_reaction)
     registry.eraser(watching.erase)
     registry.after_run(looking.after_run)

@@ -60,11 +60,11 @@ def _policy(scope: Scope) -> Policy | None:
     return None if policy.mode == "off" else policy
 
 
-async def on_message(scope: Scope, message: Message, message_id: int) -> None:
+def on_stored(tx: Tx, scope: Scope, message: Message, message_id: int) -> None:
     """Only those who may ask can give it cause to speak."""
     if message.addressed or not (policy := _policy(scope)):
         return
-    refused = scope.services.refusal(scope.channel, message.author)
+    refused = scope.services.refusal(scope.channel, message.author, scope.config)
     if refused or message.at < time.time() - _NEWS_FOR:
         return
     author = replace(message.author, timezone=message.author.timezone or policy.timezone)
@@ -75,8 +75,7 @@ async def on_message(scope: Scope, message: Message, message_id: int) -> None:
         rows.append(_row(AMBIENT, found[0].matter, said, message.at + policy.wait_minutes * 60))
     if policy.heartbeat and policy.review_after_messages:
         rows.append(_row(ACTIVITY, ACTIVITY, said, policy.beat_after(time.time())))
-    if rows:
-        await scope.db.write(_watch, scope.channel_id, message_id, rows)
+    _watch(tx, scope.channel_id, message_id, rows)
 
 
 def _row(stage: str, matter: str, said: datetime, due: float) -> dict[str, Any]:

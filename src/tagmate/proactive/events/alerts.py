@@ -17,7 +17,6 @@ from tagmate.governance import audit
 from tagmate.governance.access import is_named
 from tagmate.proactive.events.hooks import bad, listed
 from tagmate.runtime.context import Scope
-from tagmate.runtime.services import Services
 from tagmate.runtime.tool import UNTRUSTED
 from tagmate.store.channels import find_conversation, open_conversation
 from tagmate.store.database import Tx, upsert
@@ -58,12 +57,11 @@ class Alerts(Section):
     )
 
 
-def on_bot_message(
-    tx: Tx, services: Services, channel_id: int, message: Message, message_id: int
-) -> None:
+def on_bot_message(tx: Tx, scope: Scope, message: Message, message_id: int) -> None:
+    services, channel_id = scope.services, scope.channel_id
     place, bot = message.place, message.author
     try:
-        alerts = services.files.of(place.channel).table("alerts", Alerts())
+        alerts = scope.config.table("alerts", Alerts())
     except ConfigError as error:
         log.warning("a bot's message was only stored", cause=str(error))
         return
