@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.fakes.model import Reply
-from tests.fakes.slack import ALICE, BOB, GENERAL, GUEST
+from tests.fakes.slack import ALICE, BOB, BOT, GENERAL, GUEST
 from tests.harness import API_KEY, echo_request
 
 LONG = "One two three four five six seven eight nine ten. " * 6 + "The end."
@@ -171,6 +171,47 @@ async def test_an_answer_that_slack_refused_is_delivered_after_a_restart(team):
     await team.idle()
     await team.stop()
     await team.start()
+    await team.until(lambda: shown(team) == ["Done."])
+
+
+@pytest.fixture
+def prompt_retries(monkeypatch):
+    monkeypatch.setattr("tagmate.delivery.outbox.RETRY_SOONEST", 0.05)
+    monkeypatch.setattr("tagmate.delivery.outbox.RETRY_LATEST", 0.05)
+
+
+async def refused(team, *requests):
+    await team.start(limits={"draft_after": 30})
+    team.model.respond = echo_request
+    fault = team.slack.fail("chat.postMessage", "not_in_channel", times=None)
+    asked = [await team.say(f"<@{BOT}> {request}") for request in requests]
+    hits = fault.hits
+    await team.until(lambda: fault.hits >= hits + 2 * len(requests))
+    return fault, asked
+
+
+@pytest.mark.both_engines
+async def test_refused_answers_arrive_once_the_cause_has_gone(team, prompt_retries):
+    fault, asked = await refused(team, "REQ-1", "REQ-2")
+    await team.slack.delete(GENERAL, asked[0])
+    await team.until(lambda: team.rows("SELECT 1 FROM runs WHERE erased"))
+    fault.release()
+    await team.until(lambda: not team.rows("SELECT 1 FROM outbox WHERE body IS NOT NULL"))
+    assert shown(team) == ["ANS-2"]
+
+
+async def test_a_refused_answer_is_given_up_after_a_day(team, prompt_retries):
+    await refused(team, "REQ-1")
+    team.rows("UPDATE outbox SET created_at = created_at - 86400")
+    [row] = await team.until(lambda: team.rows("SELECT error FROM outbox WHERE body IS NULL"))
+    assert "/invite" in row["error"]
+
+
+async def test_a_fault_in_an_adapter_does_not_lose_the_answer(team, prompt_retries, monkeypatch):
+    await team.start(limits={"draft_after": 30})
+    with monkeypatch.context() as broken:
+        broken.setattr("tagmate.platforms.slack.blocks.content", None)
+        await team.say(f"<@{BOT}> hi")
     await team.until(lambda: shown(team) == ["Done."])
 
 

@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,31 +11,26 @@ from weakref import WeakValueDictionary
 
 import structlog
 
-from tagmate.core.chat import RELAYED, Channel, Message, Person, Place, Role
-from tagmate.core.errors import NotPrivate, PlatformError, RateLimited
+from tagmate.core.chat import Channel, Place
+from tagmate.core.errors import PlatformError, TagmateError
 from tagmate.core.observing import NOBODY
-from tagmate.core.platform import Limits, Platform, Post, Reactions, Uploads, Whispers
+from tagmate.core.platform import Platform, Post, Reactions, Uploads, Whispers
 from tagmate.core.secrets import Redactor, cleaned
 from tagmate.core.tasks import Tasks
-from tagmate.delivery import parcels
+from tagmate.delivery import asides, history, parcels
 from tagmate.delivery.defuse import defuse, settled
 from tagmate.delivery.draft import Draft
 from tagmate.delivery.pace import Pace
 from tagmate.delivery.parcels import Address, Parcel, Upload
 from tagmate.delivery.progress import Progress
-from tagmate.delivery.sender import Sender
-from tagmate.delivery.split import split_measured
+from tagmate.delivery.sender import Sender, parts_of
 from tagmate.delivery.tables import without_tables
-from tagmate.store.channels import change_conversation, open_conversation
 from tagmate.store.database import Database, StoreError, Tx
-from tagmate.store.journal import is_erased
-from tagmate.store.messages import add_message, erase_message, find_message, rewrite_message
 
 log = structlog.get_logger()
 
-SELF = Person("self", "Tagmate", Role.SELF)
-
-Sent = Callable[[Tx, Address, Message, int], object]
+# A refusal often ends when someone invites the teammate again or grants it a permission.
+RETRY_SOONEST, RETRY_LATEST = 15, 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,10 +69,14 @@ class Outbox:
         self._desks: dict[str, _Desk] = {}
         self._in_order: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
         self._tasks = Tasks()
+        self._retries: dict[int, asyncio.TimerHandle] = {}  # By channel.
+        self._draining = False
         # Waits while another process might be sending in this one's place.
         self.ready: Callable[[], Awaitable[None]] | None = None
         self.observer = NOBODY
-        self.on_sent: list[Sent] = []  # Told of each message, in the transaction that stores it.
+        self.on_sent: list[
+            history.Sent
+        ] = []  # Told of each message, in the transaction that stores it.
 
     def put(
         self,
@@ -130,8 +128,8 @@ class Outbox:
 
     def react(self, channel: Channel, message_id: str, emoji: str) -> None:
         platform = self._reacting.get(channel.platform)
-        if platform and self._paces[channel.platform].spare("react"):
-            self._tasks.start(self._react(platform, channel, message_id, emoji), "react")
+        if platform and (pace := self._paces[channel.platform]).spare("react"):
+            self._tasks.start(asides.react(platform, pace, channel, message_id, emoji), "react")
 
     def whisper(
         self, place: Place, person_id: str, post: Post, token: str = "", *, asked: bool = False
@@ -154,7 +152,8 @@ class Outbox:
 
     def start_note(self, place: Place, post: Post, only_for: str | None, token: str) -> None:
         """`post` is safe already."""
-        self._tasks.start(self._note(place, post, only_for, token), "note")
+        platform = self._platforms[place.channel.platform]
+        self._tasks.start(asides.note(platform, place, post, only_for, token), "note")
 
     def safe(self, place: Place, post: Post, people: Mapping[str, str] | None = None) -> Post:
         platform = self._platforms.get(place.channel.platform)
@@ -169,6 +168,9 @@ class Outbox:
             self.hand_over(parcel)
 
     async def drain(self, seconds: float) -> None:
+        self._draining = True
+        for timer in self._retries.values():
+            timer.cancel()
         await self._tasks.drain(seconds)
 
     def _promised(self, tx: Tx, parcel: Parcel) -> None:
@@ -244,19 +246,51 @@ class Outbox:
                 if isinstance(content, Upload):
                     content = await self._upload(sender, content)
                     if content is None:
-                        await self._db.write(_delivered, parcel, sender, (), ())
+                        await self._db.write(history.record, parcel, sender, (), ())
                         return True
-                posts = await _parts(content, sender.platform.limits) if content else []
+                posts = await parts_of(content, sender.platform.limits) if content else []
                 streamed = draft is not None and await draft.finish(posts[0] if posts else Post())
                 for part, post in list(enumerate(posts))[streamed:]:
                     await sender.put(part, post, last=part == len(posts) - 1)
                 await sender.keep_only(len(posts))
-        except PlatformError as error:
-            log.error("a message could not be delivered", key=address.key, cause=str(error))
-            await self._db.write(parcels.note_refused, address.key, self._clean(str(error)))
+        except StoreError:
+            raise
+        except Exception as error:  # An adapter's fault too, or the row would be left to nobody.
+            trace = None if isinstance(error, TagmateError) else error
+            cause = self._clean(str(error) or type(error).__name__)
+            log.error(
+                "a message could not be delivered", key=address.key, cause=cause, exc_info=trace
+            )
+            await self._db.write(parcels.note_refused, address.key, cause)
+            self._retry_later(address.channel_id, (time.time() - parcel.standing.since) / 2)
             return False
-        await self._db.write(_delivered, parcel, sender, posts, self.on_sent)
+        await self._db.write(history.record, parcel, sender, posts, self.on_sent)
         return True
+
+    def _retry_later(self, channel_id: int, seconds: float) -> None:
+        """A channel's refused messages are tried together, so that they keep their order."""
+        if not (self._draining or channel_id in self._retries):
+            self._retries[channel_id] = asyncio.get_running_loop().call_later(
+                min(max(seconds, RETRY_SOONEST), RETRY_LATEST),
+                lambda: self._tasks.start(self._retry(channel_id), "retry"),
+            )
+
+    async def _retry(self, channel_id: int) -> None:
+        """The rows are read again, since they may have been changed or erased meanwhile."""
+
+        def take_up(tx: Tx) -> None:
+            for parcel in parcels.refused(tx, channel_id):
+                tx.then(hand_over, parcel)
+
+        def hand_over(parcel: Parcel) -> None:
+            if parcel.address.key not in self._desks:
+                self.hand_over(parcel)
+
+        del self._retries[channel_id]
+        try:
+            await self._db.write(take_up)
+        except StoreError:
+            self._retry_later(channel_id, 0)
 
     async def _upload(self, sender: Sender, upload: Upload) -> Post | None:
         """Share a file, or else return a post that says where its copy is."""
@@ -280,76 +314,3 @@ class Outbox:
             copy = f"A copy is in Tagmate's data folder, at `{upload.path}`."
             return self.safe(place, Post(f"I couldn't upload `{upload.name}`. {why} {copy}"))
         return None
-
-    async def _react(self, platform: Reactions, channel: Channel, message: str, emoji: str) -> None:
-        try:
-            await platform.react(channel, message, emoji)
-        except RateLimited as error:
-            self._paces[channel.platform].pause("react", error.retry_after)
-        except PlatformError as error:
-            log.info("a reaction was not shown", cause=str(error))
-
-    async def _note(self, place: Place, whole: Post, only_for: str | None, token: str) -> None:
-        platform = self._platforms[place.channel.platform]
-        try:
-            for post in await _parts(whole, platform.limits):
-                try:
-                    await _show_note(platform, place, post, only_for, token)
-                except RateLimited as error:
-                    await asyncio.sleep(error.retry_after)
-                    await _show_note(platform, place, post, only_for, token)
-        except PlatformError as error:
-            log.info("a note was not shown", cause=str(error))
-
-
-async def _show_note(
-    platform: Platform, place: Place, post: Post, only_for: str | None, token: str
-) -> None:
-    if only_for is not None and isinstance(platform, Whispers):
-        with contextlib.suppress(NotPrivate):
-            return await platform.whisper(place, only_for, post, token)
-    if only_for is None or place.channel.kind == "dm":
-        await platform.send(place, post, secrets.token_hex(8))
-    return None
-
-
-async def _parts(post: Post, limits: Limits) -> list[Post]:
-    """The footer and the buttons go on the last part."""
-    if limits.measure(post.text) <= limits.text:
-        return [post]
-    pieces = await asyncio.to_thread(split_measured, post.text, limits.text, limits.measure)
-    *first, last = pieces or [""]
-    return [*(Post(text, state=post.state) for text in first), replace(post, text=last)]
-
-
-def _delivered(
-    tx: Tx, parcel: Parcel, sender: Sender, posts: Sequence[Post], hooks: Sequence[Sent]
-) -> None:
-    """What we said is part of the channel's history, like anything that we heard."""
-    address = parcel.address
-    parcels.note_delivered(tx, parcel, sender.sent)
-    speaker = posts[-1].speaker if posts else ""
-    author = Person(RELAYED, speaker, Role.BOT) if speaker else SELF
-    for message_id, post in zip(sender.sent, posts, strict=False):
-        thread = sender.platform.thread_of(address.place, message_id)
-        if address.run_id and is_erased(tx, address.run_id):  # It was already on its way.
-            erase_message(tx, address.channel_id, message_id)
-        elif post.state != "waiting":
-            place, now = Place(address.place.channel, thread), time.time()
-            message = Message(place, message_id, author, post.text, now)
-            number = add_message(tx, address.channel_id, message, address.run_id)
-            number = number or _store_again(tx, address, message)
-            for hook in hooks:
-                hook(tx, address, message, number)
-        if thread != address.place.thread and not speaker:  # Replies to our words are follow-ups.
-            conversation = open_conversation(tx, address.channel_id, thread)
-            change_conversation(tx, conversation, replied_at=time.time())
-
-
-def _store_again(tx: Tx, address: Address, message: Message) -> int:
-    """It was edited, or read back from the platform before its delivery was recorded."""
-    stored, by = find_message(tx, address.channel_id, message.id), message.author
-    if not stored.deleted:
-        author = {"author_id": by.id, "author_name": by.name, "author_role": int(by.role)}
-        rewrite_message(tx, stored.id, message, run_id=address.run_id, **author)
-    return int(stored.id)

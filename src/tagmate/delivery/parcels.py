@@ -87,7 +87,7 @@ def note_delivered(tx: Tx, parcel: Parcel, sent: Sequence[str]) -> None:
 
 
 def note_refused(tx: Tx, key: str, error: str) -> None:
-    """The row stays pending, so a restart with a better token or scope still delivers it."""
+    """The row stays pending, so that it is tried again for a day."""
     tx.run(_CHANGE, {"parcel": key, "error": error})
 
 
@@ -98,10 +98,14 @@ def take_back(tx: Tx, *where: ColumnElement[bool]) -> None:
     tx.run(unsent.values(body=_NOTHING))
 
 
-def undelivered(tx: Tx) -> list[Parcel]:
+def undelivered(tx: Tx, *where: ColumnElement[bool]) -> list[Parcel]:
     hopeless = _c.error.is_not(None) & (_c.created_at < time.time() - GIVE_UP_AFTER)
-    tx.run(update(outbox).where(_c.body.is_not(None), hopeless).values(body=None))
-    return [_parcel(tx, row) for row in tx.all(_PENDING.order_by(_c.created_at))]
+    tx.run(update(outbox).where(*where, _c.body.is_not(None), hopeless).values(body=None))
+    return [_parcel(tx, row) for row in tx.all(_PENDING.where(*where).order_by(_c.created_at))]
+
+
+def refused(tx: Tx, channel_id: int) -> list[Parcel]:
+    return undelivered(tx, _c.channel_id == channel_id, _c.error.is_not(None))
 
 
 def pending(tx: Tx, key: str, *, certain: bool) -> Parcel | None:

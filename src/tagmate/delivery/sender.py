@@ -11,10 +11,11 @@ from typing import TypeVar
 import structlog
 
 from tagmate.core.errors import BadMarkup, MessageGone, RateLimited, Unclear
-from tagmate.core.platform import Platform, Post
+from tagmate.core.platform import Limits, Platform, Post
 from tagmate.delivery import parcels
 from tagmate.delivery.pace import Pace
 from tagmate.delivery.parcels import GIVE_UP_AFTER, Address, Standing
+from tagmate.delivery.split import split_measured
 from tagmate.store.database import Database
 
 log = structlog.get_logger()
@@ -111,3 +112,12 @@ class Sender:
                 log.warning("delivery will be retried", key=self.address.key, cause=str(error))
                 wait, backoff = backoff, min(backoff * 2, 60)
             await asyncio.sleep(wait * random.uniform(1, 1.2))
+
+
+async def parts_of(post: Post, limits: Limits) -> list[Post]:
+    """The footer and the buttons go on the last part."""
+    if limits.measure(post.text) <= limits.text:
+        return [post]
+    pieces = await asyncio.to_thread(split_measured, post.text, limits.text, limits.measure)
+    *first, last = pieces or [""]
+    return [*(Post(text, state=post.state) for text in first), replace(post, text=last)]

@@ -7,7 +7,7 @@ from sqlalchemy import delete, func, insert, select
 
 from tagmate.core.chat import Channel, Person, Role
 from tagmate.core.errors import TagmateError
-from tagmate.delivery.outbox import SELF
+from tagmate.delivery.history import SELF
 from tagmate.governance import audit
 from tagmate.governance.access import require
 from tagmate.hub.bridge import rows
