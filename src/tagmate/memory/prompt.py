@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
@@ -12,6 +13,7 @@ from tagmate.memory.rows import Fact
 from tagmate.runtime import wording
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.tool import Output
+from tagmate.runtime.transcript import Transcript
 from tagmate.store.database import Tx
 from tagmate.store.messages import Line
 
@@ -53,10 +55,11 @@ class _View:
 
 
 class Views:
-    """Each channel's standing text. While nothing changes, a turn only looks at two files."""
+    """Each channel's standing text. While nothing changes, a step only looks at two files."""
 
     def __init__(self) -> None:
         self._views: dict[int, _View] = {}
+        self._steps = WeakKeyDictionary[Transcript, _View]()
 
     async def section(self, ctx: Context) -> str:
         return (await self._view(ctx)).text
@@ -72,6 +75,12 @@ class Views:
         return await ctx.db.read(_note, numbers) if numbers else None
 
     async def _view(self, ctx: Context) -> _View:
+        """One look for each step, which has a transcript of its own."""
+        if (view := self._steps.get(ctx.transcript)) is None:
+            view = self._steps[ctx.transcript] = await self._look(ctx)
+        return view
+
+    async def _look(self, ctx: Context) -> _View:
         found = file.stamp(ctx.services.settings, ctx.channel.folder)
         on, room = rows.shelves(ctx.channel_id, ctx.channel), policy(ctx).prompt_chars
         view, stamp = self._views.get(ctx.channel_id), (found, on, room)
@@ -107,7 +116,8 @@ def _load(tx: Tx, on: Sequence[str], room: int, old: _View | None) -> _View:
 
 
 def _note(tx: Tx, numbers: Sequence[int]) -> Output:
-    found = [f for n in numbers if (f := rows.by_id(tx, n)) and f.state == "active"]
+    known = {fact.id: fact for fact in rows.by_ids(tx, numbers) if fact.state == "active"}
+    found = [known[number] for number in numbers if number in known]
     clipped = (fact._replace(text=wording.clip(fact.text, 1500)) for fact in found)
     shown = fitting(clipped, _RELEVANT_CHARS)
     text = f"From your memory, in case it helps:\n{outline(shown)}"

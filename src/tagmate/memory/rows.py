@@ -48,6 +48,7 @@ _VERSIONS = _COLUMNS.join_from(facts, versions, _v.fact_id == _f.id).order_by(_v
 _ON_SHELVES = _f.shelf.in_(bindparam("shelves", expanding=True))
 _IN_STATE = _CURRENT.where(_ON_SHELVES, _v.state == bindparam("state"))
 _BY_ID = _CURRENT.where(_f.id == bindparam("fact"))
+_BY_IDS = _CURRENT.where(_f.id.in_(bindparam("facts", expanding=True)))
 _ALIKE = (
     _COLUMNS.join_from(versions, facts, (_v.fact_id == _f.id) & (_v.id == _f.version))
     # As an expression the shelf has no index, so the far narrower one on `gist` is used.
@@ -90,6 +91,10 @@ def in_state(tx: Tx, on: Collection[str], state: State = "active") -> list[Fact]
 def by_id(tx: Tx, fact_id: int) -> Fact | None:
     row = tx.one(_BY_ID, {"fact": fact_id})
     return Fact._make(row) if row else None
+
+
+def by_ids(tx: Tx, ids: Collection[int]) -> list[Fact]:
+    return list(map(Fact._make, tx.all(_BY_IDS, {"facts": list(ids)})))
 
 
 def alike(tx: Tx, shelf: str, text: str) -> list[Fact]:

@@ -39,16 +39,21 @@ _COUNTS = select(
     select(func.count()).where(*_OF_RUN, _e.kind == "intent").scalar_subquery(),
     select(func.count()).where(uses.c.run_id == bindparam("run")).scalar_subquery(),
 )
-_USED = select(skills).join(uses, uses.c.skill_id == skills.c.id)
+_BY_RUN = uses.c.run_id == bindparam("run")
+_USED = select(skills).join(uses, uses.c.skill_id == skills.c.id).where(_BY_RUN)
+_FAILED, _DONE_WITH = update(uses).where(_BY_RUN).values(failed=True), delete(uses).where(_BY_RUN)
 
 
 def after_run(tx: Tx, services: Services, run: Run) -> None:
     calls, used = tx.one(_COUNTS, {"conversation": run.conversation_id, "run": run.id})
     if calls < MIN_CALLS and not used:
         return
+    rows = tx.all(_USED, {"run": run.id})
+    if not calls and run.state == "done":  # Its transcript has no more to tell.
+        _score(tx, services, run, rows, "worked")
+        return
     transcript = hearing.load(tx, run)
     outcome = evidence.outcome(transcript, services.settings.tagmate_max_requests)
-    rows = tx.all(_USED.where(uses.c.run_id == run.id))
     _score(tx, services, run, rows, outcome)
     results, kind = evidence.results(transcript), services.registry.kinds.get(run.kind)
     if outcome != "worked" or len(results) < MIN_CALLS or not kind or kind.speaks == "never":
@@ -66,9 +71,7 @@ def _score(tx: Tx, services: Services, run: Run, rows: Sequence[Row], outcome: s
         if (streak >= DEMOTED_AFTER) != (row.streak >= DEMOTED_AFTER):
             scope = ledger.own_scope(tx, services, run.channel_id)
             ledger.record(tx, scope, TAGMATE.id, "demoted" if streak else "recovered", row.name)
-    this = uses.c.run_id == run.id
-    failed = update(uses).values(failed=True)
-    tx.run((failed if outcome == "failed" else delete(uses)).where(this))
+    tx.run(_FAILED if outcome == "failed" else _DONE_WITH, {"run": run.id})
 
 
 async def learn(ctx: Context) -> str:

@@ -4,7 +4,9 @@ import asyncio
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated
+from weakref import WeakKeyDictionary
 
 import structlog
 from pydantic import Field
@@ -13,11 +15,12 @@ from tagmate.core.errors import ToolError
 from tagmate.runtime.context import Context
 from tagmate.runtime.timers import TAGMATE
 from tagmate.runtime.tool import Output, Tool, from_function
+from tagmate.runtime.transcript import Transcript
 from tagmate.skills import ledger, shelf
 from tagmate.skills.matching import matching, nearest, register_shelf
 from tagmate.skills.shelf import Found, Shelf, Skill
 from tagmate.skills.tables import uses
-from tagmate.store.database import Tx, upsert
+from tagmate.store.database import Row, Tx, upsert
 from tagmate.store.messages import Line
 
 log = structlog.get_logger()
@@ -34,21 +37,22 @@ _HEADING = (
 _USE = upsert(uses).on_conflict_do_nothing()
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class _View:
     files: tuple[Found, ...]
     usable: list[Skill]
     index: str
-    step: object = None
 
 
 class Library:
     def __init__(self) -> None:
         self._views: dict[int, _View] = {}
+        self._steps = WeakKeyDictionary[Transcript, _View]()
         self._tool = from_function(open_skill, read_only=True, step="Reading a skill")
 
     async def index(self, ctx: Context) -> str:
-        return (await self._view(ctx)).index if self._allowed(ctx) else ""
+        index = (await self._view(ctx)).index
+        return index if index and self._allowed(ctx) else ""
 
     async def tools(self, ctx: Context) -> Iterable[Tool]:
         return (self._tool,) if (await self._view(ctx)).usable else ()
@@ -66,10 +70,10 @@ class Library:
         return ctx.rule(self._tool) != "deny"
 
     async def _view(self, ctx: Context) -> _View:
-        """The folders are looked at once for each step, which is when a run rereads its config."""
-        view, step = self._views.get(ctx.channel_id), ctx.config
-        if view and view.step is step:
+        """The folders are looked at once for each step, which has a transcript of its own."""
+        if view := self._steps.get(ctx.transcript):
             return view
+        view = self._views.get(ctx.channel_id)
         files = shelf.scan(ctx.services.settings.channels_dir, ctx.channel.folder)
         if view is None or view.files != files:
             found = Shelf({}, {})
@@ -80,7 +84,7 @@ class Library:
                 log.warning("a skill can't be used", cause=problem)
             usable = [skill for skill in found.skills.values() if skill.usable]
             view = self._views[ctx.channel_id] = _View(files, usable, _index(usable))
-        view.step = step
+        self._steps[ctx.transcript] = view
         return view
 
 
@@ -102,7 +106,7 @@ async def open_skill(
         text = await asyncio.to_thread(shelf.read_bundled, skill, file)
     else:
         text = await asyncio.to_thread(_shown, skill)
-        sources = await ctx.db.write(_use, ctx, skill)
+        sources = await ctx.db.write(_opened, ctx, skill)
     if text[(page - 1) * _PAGE :] == "" and page > 1:
         raise ToolError("There is no such page.")
     more = f"\n[Goes on in page {page + 1}.]" * (len(text) > page * _PAGE)
@@ -110,24 +114,28 @@ async def open_skill(
 
 
 def _load(tx: Tx, ctx: Context, found: Sequence[Skill]) -> Output | None:
-    trusted = (s for s in found if ledger.row_of(tx, ctx.channel_id, s.name).streak < DEMOTED_AFTER)
+    rows = ((skill, ledger.row_of(tx, ctx.channel_id, skill.name)) for skill in found)
+    trusted = ((skill, row) for skill, row in rows if row.streak < DEMOTED_AFTER)
     transcript, texts, sources = ctx.transcript, [], []
     through = transcript.summary.body["through"] if transcript.summary else 0
     seen = [entry.body.get("text", "") for entry in transcript.entries if entry.id > through]
-    for _, skill in zip(range(MAX_LOADED), trusted, strict=False):
+    for skill, row in islice(trusted, MAX_LOADED):
         if len(skill.content.body) > MAX_LOADED_SIZE:
             texts.append(f"The skill {skill.name} seems to fit. Read it with open_skill.")
             continue
-        sources += _use(tx, ctx, skill)
+        sources += _use(tx, ctx, skill, row)
         if not any(skill.content.body in text for text in seen):
             texts.append(_shown(skill))
     heading = "Team procedure for this kind of request. Follow it where it fits."
     return Output("\n\n".join((heading, *texts)), sources=sources) if texts else None
 
 
-def _use(tx: Tx, ctx: Context, skill: Skill) -> list[int]:
+def _opened(tx: Tx, ctx: Context, skill: Skill) -> list[int]:
+    return _use(tx, ctx, skill, ledger.row_of(tx, ctx.channel_id, skill.name))
+
+
+def _use(tx: Tx, ctx: Context, skill: Skill, row: Row) -> list[int]:
     """Count one use for a run, however often it looks. Returns the skill's source messages."""
-    row = ledger.row_of(tx, ctx.channel_id, skill.name)
     if tx.run(_USE, {"run_id": ctx.run.id, "skill_id": row.id}):
         ledger.change_row(tx, row.id, uses=row.uses + 1, used_at=time.time())
     if skill.status != "active" and not skill.shared:
