@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tagmate.cli import commands
+from tagmate.cli import collector, commands
 from tagmate.cli.common import say
 from tagmate.core.errors import TagmateError
 
@@ -28,6 +28,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    collector.start_up()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # An answer must not be lost to the locale.
     try:
@@ -35,12 +36,15 @@ def main() -> None:
     except TagmateError as error:
         say(str(error))
         sys.exit(1)
+    finally:
+        collector.settle()
 
 
 def _root(
     ctx: typer.Context,
     env_file: Annotated[
-        Path | None, typer.Option(help="Read settings from this file, not from DATA_DIR/.env.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Read settings from this file, not from DATA_DIR/.env."),
     ] = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:

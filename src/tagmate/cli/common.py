@@ -5,14 +5,14 @@ A command that acts on a channel reads:
     def example(ctx: typer.Context, channel: common.ChannelOption = common.HOME_CHANNEL) -> None:
         async def work(scope: "Scope") -> str: ...
 
-        print(common.printable(common.in_channel(ctx, channel, work)))
+        common.show(common.in_channel(ctx, channel, work))
 """
 
 import contextlib
-import gc
+import itertools
 import re
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -37,6 +37,14 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "", text)
 
 
+def show(text: str, otherwise: str = "") -> None:
+    """Print a result, or else say why there is none."""
+    if text:
+        print(printable(text), flush=True)
+    elif otherwise:
+        say(otherwise)
+
+
 def say(text: str) -> None:
     """Tell the person something, on standard error."""
     print(printable(text), file=sys.stderr, flush=True)
@@ -49,15 +57,39 @@ def settings(ctx: typer.Context) -> "Settings":
     return load_settings(ctx.find_root().obj)
 
 
-@contextlib.contextmanager
-def importing() -> Iterator[None]:
-    """Imports make many objects and little garbage, so the collector need never look at them."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+def public_url(settings: "Settings") -> str:
+    host = settings.tagmate_public_host
+    return f"http://{f'[{host}]' if ':' in host else host}:{settings.tagmate_public_port}"
+
+
+def typed_lines(take: Callable[[str], object], most: int | None = None) -> None:
+    """Has the running loop call `take` with each line of standard input, and then with "".
+
+    The thread can't keep the command from ending, and holds no buffer's lock at the exit.
+    """
+    import asyncio
+    import threading
+
+    loop = asyncio.get_running_loop()
+
+    def read() -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            with contextlib.suppress(OSError), open(0, "rb", 0, closefd=False) as typed:
+                for line in itertools.islice(typed, most):
+                    loop.call_soon_threadsafe(take, line.decode(errors="replace"))
+            loop.call_soon_threadsafe(take, "")
+
+    threading.Thread(target=read, daemon=True).start()
+
+
+async def prompt(question: str) -> str:
+    """The line that is typed in answer. The loop goes on meanwhile, so Ctrl-C works."""
+    import asyncio
+
+    lines = asyncio.Queue[str]()
+    print(question, end="", file=sys.stderr, flush=True)
+    typed_lines(lines.put_nowait, 1)
+    return await lines.get()
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
@@ -113,11 +145,30 @@ async def operator_scope(services: "Services", name: str) -> "Scope":
 
 def in_channel(ctx: typer.Context, name: str, work: Callable[["Scope"], Awaitable[T]]) -> T:
     """Do `work` as the operator in a channel, whether or not a server is running."""
-    with importing():
-        import tagmate.app  # noqa: F401
+
+    async def there(services: "Services") -> T:
+        return await work(await operator_scope(services, name))
+
+    return with_services(settings(ctx), there)
+
+
+def with_services(settings: "Settings", work: Callable[["Services"], Awaitable[T]]) -> T:
+    async def main() -> T:
+        async with opened(settings) as app:
+            return await work(app.services)
+
+    return run(main())
+
+
+def write(settings: "Settings", change: Callable[..., T], *args: object) -> T:
+    """One transaction on a database that is up to date, without loading a Tagmate."""
+    from tagmate.store.database import Database
 
     async def main() -> T:
-        async with opened(settings(ctx)) as app:
-            return await work(await operator_scope(app.services, name))
+        db = Database(settings.store)
+        try:
+            return await db.write(change, *args)
+        finally:
+            await db.close()
 
     return run(main())

@@ -1,4 +1,4 @@
-"""What `usage`, `audit` and `logs` share. They read the database and start no Tagmate."""
+"""Reading the database without starting a Tagmate, and printing rows."""
 
 import contextlib
 import os
@@ -19,21 +19,29 @@ Channels = Annotated[
     list[str] | None, typer.Option("--channel", "-c", help="Only this channel. Can be repeated.")
 ]
 Who = Annotated[str | None, typer.Option("--person", "-p", help="Only this person: an id or name.")]
-Since = Annotated[str | None, typer.Option(help="Such as 2027-01-31, 2027-01, yesterday or 7d.")]
-Until = Annotated[str | None, typer.Option(help="The same. A day or month is included.")]
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="WHEN", help="From then on: 2027-01-31, 2027-01, yesterday or 7d."),
+]
+Until = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="Up to then. A day or month is included.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 
 
 @contextlib.contextmanager
-def snapshot(ctx: typer.Context) -> Iterator["Tx"]:
+def snapshot(ctx: typer.Context, *, create: bool = False) -> Iterator["Tx"]:
     """The database as it is now, whether or not a server is writing to it."""
-    with common.importing():
-        from tagmate.store.database import reading
-        from tagmate.store.migrate import migrate
+    from tagmate.config.settings import prepare_data_dir
+    from tagmate.store.database import reading
+    from tagmate.store.migrate import migrate
 
-        settings = common.settings(ctx)
-    if not settings.database_url and not settings.database.exists():
+    settings = common.settings(ctx)
+
+    if create:
+        prepare_data_dir(settings)
+    elif not settings.database_url and not settings.database.exists():
         raise TagmateError(f"There is no database in {settings.data_dir}. Is DATA_DIR right?")
     migrate(settings.store)
     with reading(settings.store) as tx:
@@ -77,6 +85,12 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for line in lines:
         cells = zip(heads, line, widths, strict=True)
         print("  ".join(c.rjust(w) if h[0] == ">" else c.ljust(w) for h, c, w in cells).rstrip())
+
+
+def tabbed(rows: Iterable[Iterable[object]], otherwise: str) -> None:
+    """For scripts: a line for each row, with tabs between its cells and nowhere else."""
+    lines = ("\t".join(" ".join(str(cell).split()) for cell in row) for row in rows)
+    common.show("\n".join(lines), otherwise)
 
 
 def place(folder: str, name: str) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import os
 import signal
 
@@ -10,7 +9,7 @@ import structlog
 import typer
 
 from tagmate.app import App, Role
-from tagmate.cli import common
+from tagmate.cli import collector, common
 from tagmate.cli.terminal.door import open_door
 from tagmate.config.advice import unread_env_file
 from tagmate.config.logs import configure_logs
@@ -108,7 +107,7 @@ async def _serve(
             await stack.enter_async_context(public.listening(app))
         if first:
             await _greet(app, console.url if console else "", invite)
-            gc.freeze()  # What is loaded by now stays, so no collection needs to look at it.
+            collector.settle()
         ends = (stop, console.restart) if console else (stop,)
         waits: list[asyncio.Task[object]] = [asyncio.create_task(end.wait()) for end in ends]
         # A token can be mended in a console that is listening, but not in a cluster's.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
-from tagmate.cli import common
+from tagmate.cli import collector, common
 from tagmate.core.errors import TagmateError
 
 if TYPE_CHECKING:
@@ -22,7 +22,9 @@ Client = Annotated[Literal["claude", "codex"], typer.Argument(case_sensitive=Fal
 Named = Annotated[str, typer.Argument(help="A project's folder, name or id.")]
 Folder = Annotated[
     Path,
-    typer.Option("--project", exists=True, file_okay=False, help="A folder in the project."),
+    typer.Option(
+        "--project", metavar="FOLDER", exists=True, file_okay=False, help="A folder in the project."
+    ),
 ]
 Everywhere = Annotated[bool, typer.Option("--global", help="For all your projects.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")]
@@ -45,13 +47,15 @@ def register(app: typer.Typer) -> None:
 def mcp(
     ctx: typer.Context,
     project: Folder = Path(),
-    data_dir: Annotated[Path | None, typer.Option(help="Use this DATA_DIR.")] = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Use this DATA_DIR.")
+    ] = None,
 ) -> None:
     """Serve the hub's tools to one MCP client, on standard input and output."""
-    with common.importing():
-        from tagmate.hub import folders, session, stdio
+    from tagmate.hub import folders, session, stdio
 
     settings = session.hub_settings(ctx.find_root().obj, data_dir)
+    collector.settle()
     common.run(stdio.serve(settings, folders.project_root(str(project))))
 
 
@@ -77,7 +81,7 @@ def uninstall(
     everywhere: Everywhere = False,
     dry_run: DryRun = False,
 ) -> None:
-    """Undo `install`. Messages and notes stay."""
+    """Undo `agents install`. Messages and notes stay."""
     _set_up(ctx, client, project, everywhere, dry_run, install=False)
 
 
@@ -91,7 +95,7 @@ def link(ctx: typer.Context, first: Named, second: Named, one_way: OneWay = Fals
         projects.link(tx, shell_user(), a, b, both_ways=not one_way)
         return f"{a.name} {'->' if one_way else '<->'} {b.name}"
 
-    print(_in_hub(ctx, work))
+    common.show(in_hub(ctx, work))
 
 
 def unlink(ctx: typer.Context, first: Named, second: Named, one_way: OneWay = False) -> None:
@@ -104,19 +108,21 @@ def unlink(ctx: typer.Context, first: Named, second: Named, one_way: OneWay = Fa
         gone = projects.unlink(tx, shell_user(), a, b, both_ways=not one_way)
         return f"Unlinked {a.name} from {b.name}." if gone else "There was no such link."
 
-    print(_in_hub(ctx, work))
+    common.show(in_hub(ctx, work))
 
 
 def links(ctx: typer.Context) -> None:
     """List the links between projects."""
     from tagmate.hub import projects
 
-    pairs = [(a.name, b.name) for a, b in _in_hub(ctx, lambda tx, _: projects.all_links(tx))]
-    for a, b in pairs:
-        if (b, a) not in pairs or a < b:
-            print(f"{a} {'<->' if (b, a) in pairs else '->'} {b}")
-    if not pairs:
-        common.say("No projects are linked.")
+    found = in_hub(ctx, lambda tx, _: projects.all_links(tx))
+    pairs = {(a.id, b.id) for a, b in found}
+    lines = (
+        f"{a.name} {'<->' if (b.id, a.id) in pairs else '->'} {b.name}"
+        for a, b in found
+        if (b.id, a.id) not in pairs or (a.name, a.id) < (b.name, b.id)
+    )
+    common.show("\n".join(lines), "No projects are linked.")
 
 
 def list_agents(ctx: typer.Context) -> None:
@@ -134,7 +140,7 @@ def list_agents(ctx: typer.Context) -> None:
                 lines.append(f"  {agent.name}\t{agent.problem or state}")
         return lines
 
-    print(common.printable("\n".join(_in_hub(ctx, work))) or "No project has used the hub yet.")
+    print(common.printable("\n".join(in_hub(ctx, work))) or "No project has used the hub yet.")
 
 
 def new_token(
@@ -145,7 +151,7 @@ def new_token(
         bool, typer.Option("--remote", help="Add the project by name: it has no folder here.")
     ] = False,
 ) -> None:
-    """Make a token and print it, this once."""
+    """Make a token for the hub over HTTP, and print it, this once."""
     from tagmate.hub import names, projects, registering, tokens
     from tagmate.platforms.local.names import shell_user
 
@@ -161,12 +167,8 @@ def new_token(
         registering.provision(tx, home, rules)
         return home.name, *tokens.issue(tx, shell_user(), home, agent)
 
-    name, number, token = _in_hub(ctx, work)
-    settings = hub_settings_for(ctx, quiet=True)
-    host = settings.tagmate_public_host
-    url = (
-        f"http://{f'[{host}]' if ':' in host else host}:{settings.tagmate_public_port}{tokens.PATH}"
-    )
+    name, number, token = in_hub(ctx, work)
+    url = common.public_url(hub_settings_for(ctx, quiet=True)) + tokens.PATH
     print(token)
     common.say(f"Token {number}, for {name}. `tagmate serve` takes it as a bearer token at {url}")
 
@@ -177,9 +179,9 @@ def list_tokens(ctx: typer.Context) -> None:
 
     from tagmate.hub import tokens
 
-    for row in (found := _in_hub(ctx, lambda tx, _: tokens.all_tokens(tx))):
+    for row in (found := in_hub(ctx, lambda tx, _: tokens.all_tokens(tx))):
         made = datetime.fromtimestamp(row.created_at, UTC)
-        print(f"{row.id}\t{row.name}\t{row.agent or 'any agent'}\t{made:%Y-%m-%d}")
+        common.show(f"{row.id}\t{row.name}\t{row.agent or 'any agent'}\t{made:%Y-%m-%d}")
     if not found:
         common.say("There are no tokens.")
 
@@ -191,7 +193,7 @@ def revoke_token(
     from tagmate.hub import tokens
     from tagmate.platforms.local.names import shell_user
 
-    _in_hub(ctx, lambda tx, _: tokens.revoke(tx, shell_user(), number))
+    in_hub(ctx, lambda tx, _: tokens.revoke(tx, shell_user(), number))
     print(f"Revoked token {number}.")
 
 
@@ -207,7 +209,7 @@ def hub_settings_for(ctx: typer.Context, *, quiet: bool = False) -> "Settings":
     return settings
 
 
-def _in_hub(ctx: typer.Context, work: Callable[["Tx", "Rules"], T]) -> T:
+def in_hub(ctx: typer.Context, work: Callable[["Tx", "Rules"], T]) -> T:
     from tagmate.hub.session import open_hub
 
     async def main() -> T:
@@ -248,7 +250,7 @@ def _set_up(
     else:
         used = []
         if everywhere and not install and (settings.database_url or settings.database.exists()):
-            used = [Path(p.path) for p in _in_hub(ctx, lambda tx, _: projects.all_projects(tx))]
+            used = [Path(p.path) for p in in_hub(ctx, lambda tx, _: projects.all_projects(tx))]
         tools = rules.load_rules(settings.data_dir).agent_tools
         changes = claude.plan(setup, tools, used, install=install)
     if not dry_run:
@@ -262,7 +264,7 @@ def _set_up(
             else "remove"
         )
         done = f"Would {verb}" if dry_run else f"{verb.title()}d"
-        print(common.printable(f"{done} {planned.path}\n{planned.shown}"))
+        common.show(f"{done} {planned.path}\n{planned.shown}")
     if not changes:
         print("Nothing to change.")
     return bool(changes) and not dry_run

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tagmate.cli import common
+from tagmate.cli.common import HOME_CHANNEL, ChannelOption
 
 if TYPE_CHECKING:
     from tagmate.proactive.ambient.policy import Mode
     from tagmate.runtime.context import Scope
-
-HOME = common.HOME_CHANNEL
 
 
 def register(app: typer.Typer) -> None:
@@ -20,30 +19,32 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="ambient")
 
 
-def status(ctx: typer.Context, channel: common.ChannelOption = HOME) -> None:
+def status(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Print the mode, the limits and today's use."""
     _show(ctx, channel, None)
 
 
-def on(ctx: typer.Context, channel: common.ChannelOption = HOME) -> None:
+def on(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Start ambient mode and the heartbeat."""
     _show(ctx, channel, "on")
 
 
-def dry_run(ctx: typer.Context, channel: common.ChannelOption = HOME) -> None:
+def dry_run(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Record what it would do, and post nothing."""
     _show(ctx, channel, "dry-run")
 
 
-def off(ctx: typer.Context, channel: common.ChannelOption = HOME) -> None:
+def off(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Speak only when asked."""
     _show(ctx, channel, "off")
 
 
 def log(
     ctx: typer.Context,
-    channel: common.ChannelOption = HOME,
-    limit: Annotated[int, typer.Option("--limit", "-n", help="How many to print.")] = 50,
+    channel: ChannelOption = HOME_CHANNEL,
+    limit: Annotated[
+        int, typer.Option("--limit", "-n", min=1, max=100_000, help="How many to print.")
+    ] = 50,
 ) -> None:
     """Print its decisions and their reasons, newest first."""
 
@@ -55,10 +56,7 @@ def log(
         found = await changes.decisions(scope, limit)
         return [commands.decision_line(decision, zone, "“{}”".format) for decision in found]
 
-    if lines := common.in_channel(ctx, channel, work):
-        print(common.printable("\n".join(lines)))
-    else:
-        common.say("No decisions.")
+    common.show("\n".join(common.in_channel(ctx, channel, work)), "No decisions.")
 
 
 def _show(ctx: typer.Context, channel: str, mode: "Mode | None") -> None:
@@ -69,4 +67,4 @@ def _show(ctx: typer.Context, channel: str, mode: "Mode | None") -> None:
         common.say(f"In #{scope.channel.name or scope.channel.id} ({scope.channel.folder}):")
         return commands.status_lines(now)
 
-    print(common.printable("\n".join(common.in_channel(ctx, channel, work))))
+    common.show("\n".join(common.in_channel(ctx, channel, work)))

@@ -26,7 +26,9 @@ def entries(
         list[str] | None, typer.Option("--action", "-a", help="Such as tool_call, or just tool.")
     ] = None,
     run: Annotated[int | None, typer.Option(min=1, max=10**12, help="Only this run.")] = None,
-    search: Annotated[str, typer.Option(help="Only entries with this text in their detail.")] = "",
+    search: Annotated[
+        str, typer.Option(metavar="TEXT", help="Only entries with this text in their detail.")
+    ] = "",
     since: reports.Since = None,
     until: reports.Until = None,
     limit: Annotated[

@@ -30,9 +30,9 @@ def backup(
     ] = False,
 ) -> None:
     """Copy the database and files into one zip file, even while serving."""
-    with common.importing():
-        from tagmate.erasure.backups import back_up
-        from tagmate.platforms.local.names import shell_user
+    from tagmate.erasure.backups import back_up
+    from tagmate.platforms.local.names import shell_user
+
     settings = common.settings(ctx)
     if not (settings.database_url or settings.database.exists()):
         raise TagmateError(f"There is nothing to back up: {settings.data_dir} has no database.")
@@ -57,9 +57,9 @@ def restore(
     check: Annotated[bool, typer.Option("--check", help="Only check the backup.")] = False,
 ) -> None:
     """Check a backup, and put it in DATA_DIR. What was erased there since stays erased."""
-    with common.importing():
-        from tagmate.erasure import backups
-        from tagmate.platforms.local.names import shell_user
+    from tagmate.erasure import backups
+    from tagmate.platforms.local.names import shell_user
+
     if check:
         return print(f"The backup is sound: {_contents(backups.check(path.expanduser()))}.")
     settings = common.settings(ctx)

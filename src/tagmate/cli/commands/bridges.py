@@ -1,6 +1,7 @@
 """`tagmate agents bridge …` and `digest`: where the hub meets people and the teammate."""
 
 import os
+import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -47,7 +48,7 @@ def bridge(
         room = await services.db.read(operators_channel, channel)
         chat_id, found = await services.db.read(find_channel, chat)
         how = services, shell_user(), room, chat_id
-        print(await services.db.write(connect, *how, everything=everything))
+        common.show(await services.db.write(connect, *how, everything=everything))
         if found.shared:
             common.say("Guests or another organisation can read there.")
         common.say("Messages cross while `tagmate serve` is running.")
@@ -64,7 +65,7 @@ def unbridge(ctx: typer.Context, channel: HubChannel) -> None:
         from tagmate.platforms.local.names import shell_user
 
         room = await services.db.read(operators_channel, channel)
-        print(await services.db.write(disconnect, shell_user(), room))
+        common.show(await services.db.write(disconnect, shell_user(), room))
 
     _with_services(ctx, work)
 
@@ -78,7 +79,7 @@ def bridges(ctx: typer.Context) -> None:
         for span in (found := await services.db.read(survey, services)):
             chat = f"#{span.chat.name or span.chat.id} ({span.chat.folder})"
             inward = "everything" if span.bridge.everything else "replies"
-            print(common.printable(f"{span.room.channel.name}\t{chat}\t{inward}\t{span.state}"))
+            common.show(f"{span.room.channel.name}\t{chat}\t{inward}\t{span.state}")
         if not found:
             common.say("No channel is bridged.")
 
@@ -91,7 +92,8 @@ def digest(
         str, typer.Argument(help="A project's folder, name or id, or global.")
     ] = ".",
     every: Annotated[
-        str, typer.Option(help="Schedule it: hour, day, week, or such as 6h or 3d.")
+        str,
+        typer.Option(metavar="PERIOD", help="Schedule it: hour, day, week, or such as 6h or 3d."),
     ] = "",
     off: Annotated[bool, typer.Option("--off", help="End its schedule.")] = False,
 ) -> None:
@@ -111,7 +113,7 @@ def digest(
             on = f"`tagmate serve` digests the notes of {name} now, and then every {hours:g} h."
             print(on if every else f"The digest of {name} is off.")
         else:
-            print(common.printable(await schedule.run_now(services, shell_user(), home)))
+            common.show(await schedule.run_now(services, shell_user(), home))
 
     _with_services(ctx, work)
 
@@ -120,21 +122,17 @@ def digests(ctx: typer.Context) -> None:
     """List the scheduled digests."""
     from datetime import UTC, datetime
 
-    async def work(services: "Services") -> None:
-        from tagmate.hub.digest.schedule import all_digests
+    from tagmate.hub.digest.schedule import all_digests
 
-        for room, hours, at in (found := await services.db.read(all_digests)):
-            due = datetime.fromtimestamp(at or 0, UTC)
-            print(f"{room.label}\tevery {hours:g} h\tnext {due:%Y-%m-%d %H:%M} UTC")
-        if not found:
-            common.say("No digest is scheduled.")
-
-    _with_services(ctx, work)
+    lines = (
+        f"{room.label}\tevery {hours:g} h\t"
+        f"next {datetime.fromtimestamp(at or 0, UTC):%Y-%m-%d %H:%M} UTC"
+        for room, hours, at in agents.in_hub(ctx, lambda tx, _: all_digests(tx))
+    )
+    common.show("\n".join(lines), "No digest is scheduled.")
 
 
 def _hours(written: str) -> float:
-    import re
-
     text = written.strip().lower().replace("daily", "day").removesuffix("ly")
     if found := re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?)? ?(h|hour|d|day|w|week)s?", text):
         size = next(hours for unit, hours in _EVERY.items() if unit.startswith(found[2]))
@@ -149,17 +147,9 @@ def _home(tx: "Tx", written: str) -> "Project | None":
 
 def _with_services(ctx: typer.Context, work: Callable[["Services"], Awaitable[T]]) -> T:
     """The hub's store, which a project's shell can't move, with the shell's model keys."""
-    with common.importing():
-        import tagmate.app  # noqa: F401
-        from tagmate.config.settings import load_settings
+    from tagmate.config.settings import load_settings
 
     hub = agents.hub_settings_for(ctx)
     where = {"DATA_DIR": str(hub.data_dir), "DATABASE_URL": hub.database_url or ""}
     where["TEMPORAL_ADDRESS"] = hub.temporal_address or ""
-    settings = load_settings(ctx.find_root().obj, {**os.environ, **where})
-
-    async def main() -> T:
-        async with common.opened(settings) as app:
-            return await work(app.services)
-
-    return common.run(main())
+    return common.with_services(load_settings(ctx.find_root().obj, {**os.environ, **where}), work)

@@ -30,7 +30,7 @@ def register(app: typer.Typer) -> None:
 
 
 def show(ctx: typer.Context, channel: ChannelOption = "") -> None:
-    """Show what is used of each limit, change limits, or grant more."""
+    """Show what is used of each limit: a channel's, or the installation's."""
     if ctx.invoked_subcommand:
         if channel:
             raise typer.BadParameter(f"Put --channel after `{ctx.invoked_subcommand}`.")
@@ -84,7 +84,9 @@ def grant(
     channel: ChannelOption = "",
     installation: Installation = False,
     limit: Annotated[str, typer.Option(help="Such as max_usd_per_month.")] = "",
-    run: Annotated[int | None, typer.Option(min=1, help="The limit that it waits at.")] = None,
+    run: Annotated[
+        int | None, typer.Option(min=1, max=10**12, help="Raise the limit that this run waits at.")
+    ] = None,
 ) -> None:
     """Allow more until the day, month or request is over. What waits then goes on."""
     from tagmate.commands import budget, limits
@@ -107,11 +109,9 @@ def _as_operator(ctx: typer.Context, channel: str, work: Callable[["Scope"], Awa
     from tagmate.commands.limits import outside_channels
     from tagmate.platforms.local.names import shell_user
 
-    async def main() -> T:
-        async with common.opened(common.settings(ctx)) as app:
-            return await work(outside_channels(app.services, shell_user()))
-
-    return common.run(main())
+    return common.with_services(
+        common.settings(ctx), lambda services: work(outside_channels(services, shell_user()))
+    )
 
 
 def _level(channel: str, default: bool, installation: bool) -> "Level":
@@ -122,4 +122,4 @@ def _level(channel: str, default: bool, installation: bool) -> "Level":
 
 
 def _print(markdown: str) -> None:
-    print(common.printable(re.sub(r"\*\*|`", "", markdown)))
+    common.show(re.sub(r"\*\*|`", "", markdown))

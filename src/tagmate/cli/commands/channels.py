@@ -1,11 +1,10 @@
 """`tagmate channels`: the channels that Tagmate knows, and pairing."""
 
-from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tagmate.cli import common
+from tagmate.cli import common, reports
 from tagmate.core.errors import TagmateError
 
 if TYPE_CHECKING:
@@ -32,16 +31,11 @@ def list_channels(ctx: typer.Context) -> None:
     from tagmate.governance.pairing import listing
     from tagmate.store.channels import all_channels
 
-    async def work(services: "Services") -> str:
-        known = (await services.db.read(all_channels)).values()
-        rows = [("channel" if c.joined else "closed", c.folder, c.name) for c in known]
-        for pairing in await services.db.read(listing):
-            rows.append(("paired" if pairing.paired else "waiting", pairing.id, pairing.name))
-        if not rows:
-            common.say("No channel is known yet. Mention the bot in one.")
-        return "\n".join("\t".join(" ".join(cell.split()) for cell in row) for row in rows)
-
-    _print(ctx, work)
+    with reports.snapshot(ctx, create=True) as tx:
+        known, pairings = all_channels(tx).values(), listing(tx)
+    rows = [("channel" if c.joined else "closed", c.folder, c.name) for c in known]
+    rows += [("paired" if p.paired else "waiting", p.id, p.name) for p in pairings]
+    reports.tabbed(rows, "No channel is known yet. Mention the bot in one.")
 
 
 def allow(
@@ -60,7 +54,7 @@ def allow(
         paired = await services.db.write(pairing.allow, shell_user(), code)
         return f"Paired {_named(paired)}. Everyone there can now use the teammate."
 
-    _print(ctx, work)
+    common.show(common.with_services(common.settings(ctx), work))
 
 
 def revoke(
@@ -75,17 +69,8 @@ def revoke(
         gone = await services.db.write(pairing.revoke, shell_user(), chat)
         return f"Unpaired {_named(gone)}. Nothing more is heard or run there."
 
-    _print(ctx, work)
+    common.show(common.with_services(common.settings(ctx), work))
 
 
 def _named(pairing: "Pairing") -> str:
     return f"{pairing.name} ({pairing.id})" if pairing.name else pairing.id
-
-
-def _print(ctx: typer.Context, work: Callable[["Services"], Awaitable[str]]) -> None:
-    async def main() -> str:
-        async with common.opened(common.settings(ctx)) as app:
-            return await work(app.services)
-
-    if text := common.run(main()):
-        print(common.printable(text))

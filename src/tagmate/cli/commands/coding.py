@@ -1,6 +1,5 @@
 """`tagmate coding`: the coding agents, their sign-ins, and threads' worktrees."""
 
-import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,6 +41,8 @@ def show(
 
     if ctx.invoked_subcommand is None:
         _as_operator(ctx, work)
+    elif channel:  # It would seem to have applied to that channel alone.
+        raise typer.BadParameter(f"`{ctx.invoked_subcommand}` is for all channels.")
 
 
 def install(ctx: typer.Context, agent: Agent) -> None:
@@ -62,7 +63,7 @@ def sign_in(ctx: typer.Context, agent: Agent) -> None:
     async def work(services: "Services", by: "Person") -> None:
         from tagmate.coding import accounts
 
-        await accounts.sign_in(services, by, agent, _tell, _typed)
+        await accounts.sign_in(services, by, agent, _tell, lambda: common.prompt("Code: "))
         await _print_standing(services, agent)
 
     _as_operator(ctx, work)
@@ -120,7 +121,7 @@ def worktrees(
             fields = [channel.folder if channel else "?", state.name, state.branch, how]
             if await worktree.mirror.commit(ref := f"refs/saved/{state.branch}"):
                 fields.append(f"{worktree.mirror.path} {ref}")
-            print(common.printable("\t".join(fields)), flush=True)
+            common.show("\t".join(fields))
         if not found:
             common.say("No thread has a worktree.")
 
@@ -130,13 +131,9 @@ def worktrees(
 def _as_operator(
     ctx: typer.Context, work: Callable[["Services", "Person"], Awaitable[None]]
 ) -> None:
-    async def main() -> None:
-        from tagmate.platforms.local.names import shell_user
+    from tagmate.platforms.local.names import shell_user
 
-        async with common.opened(common.settings(ctx)) as app:
-            await work(app.services, shell_user())
-
-    common.run(main())
+    common.with_services(common.settings(ctx), lambda services: work(services, shell_user()))
 
 
 async def _print_standing(
@@ -159,25 +156,8 @@ async def _print_standing(
         "Fix": found.problem,
     }
     lines = (f"  {label}: {text}" for label, text in rows.items() if text)
-    print(common.printable("\n".join((f"{found.title}: {found.state}", *lines))))
+    common.show("\n".join((f"{found.title}: {found.state}", *lines)))
 
 
 def _tell(step: "Step") -> None:
     common.say("\n  ".join(filter(None, (step.text, step.url, step.code))))
-
-
-async def _typed() -> str:
-    """On a thread that can't keep the command from ending."""
-    import asyncio
-    import threading
-
-    loop, lines = asyncio.get_running_loop(), asyncio.Queue[str]()
-
-    def read() -> None:
-        line = sys.stdin.readline()
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(lines.put_nowait, line)
-
-    print("Code: ", end="", file=sys.stderr, flush=True)
-    threading.Thread(target=read, daemon=True).start()
-    return await lines.get()

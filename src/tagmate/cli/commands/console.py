@@ -14,7 +14,6 @@ def console(ctx: typer.Context) -> None:
     """Print a one-time link that signs you in to the running server's console."""
     from tagmate.cli.terminal.line import call_server
     from tagmate.platforms.local.names import shell_user
-    from tagmate.store.database import Database
     from tagmate.web.console import sessions
     from tagmate.web.console.address import address
 
@@ -27,12 +26,5 @@ def console(ctx: typer.Context) -> None:
     if not (url := address(settings)):
         raise TagmateError("The console is off, or could not listen. See the server's log.")
 
-    async def link() -> str:
-        db = Database(settings.store)
-        try:
-            return await db.write(sessions.shell_link, shell_user())
-        finally:
-            await db.close()
-
-    print(url + common.run(link()))
+    print(url + common.write(settings, sessions.shell_link, shell_user()))
     common.say(f"It works once, within {sessions.LINK_SECONDS // 60} minutes.")

@@ -15,9 +15,8 @@ def register(app: typer.Typer) -> None:
 
 def doctor(ctx: typer.Context) -> None:
     """Check settings, files, database, model and tokens, and say how to fix them."""
-    with common.importing():
-        from tagmate.cli.first_start import quiet_registry
-        from tagmate.web.checks import CORRECT_IT, examine
+    from tagmate.cli.first_start import quiet_registry
+    from tagmate.web.checks import CORRECT_IT, examine
 
     async def checks() -> AsyncIterator[Check]:
         try:
@@ -35,7 +34,7 @@ def doctor(ctx: typer.Context) -> None:
             failures += check.status == "fail"
             status = check.status.upper() if check.status == "fail" else check.status
             fix = f"\n      Fix: {check.fix}" if check.fix else ""
-            print(common.printable(f"{status:<5} {check.name}: {check.detail}{fix}"), flush=True)
+            common.show(f"{status:<5} {check.name}: {check.detail}{fix}")
         return failures
 
     if failures := common.run(report()):

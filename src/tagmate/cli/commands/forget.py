@@ -33,9 +33,15 @@ def forget(
     channel: Annotated[
         Text, typer.Option("--channel", "-c", help="A folder, id or '#name'.")
     ] = None,
-    since: Annotated[Text, typer.Option(help=f"From this time on: {_WHEN}.")] = None,
-    until: Annotated[Text, typer.Option(help="Up to and including this day or month.")] = None,
-    before: Annotated[Text, typer.Option(help="Up to, but not including, this time.")] = None,
+    since: Annotated[
+        Text, typer.Option(metavar="WHEN", help=f"From this time on: {_WHEN}.")
+    ] = None,
+    until: Annotated[
+        Text, typer.Option(metavar="WHEN", help="Up to and including this day or month.")
+    ] = None,
+    before: Annotated[
+        Text, typer.Option(metavar="WHEN", help="Up to, but not including, this time.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Erase without asking.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the preview.")] = False,
     opt_out: Annotated[
@@ -55,12 +61,10 @@ def forget(
         raise typer.BadParameter("Give --until or --before, not both.")
     if opt_out and not person:
         raise typer.BadParameter("--opt-out needs --person.")
-    with common.importing():
-        import asyncio
+    from tagmate.erasure import changes
+    from tagmate.governance.filters import parse_span
+    from tagmate.platforms.local.names import shell_user
 
-        from tagmate.erasure import changes
-        from tagmate.governance.filters import parse_span
-        from tagmate.platforms.local.names import shell_user
     start, by = None if since is None else parse_span(since)[0], shell_user()
     end = None if until is None else parse_span(until)[1]
     end = end if before is None else parse_span(before)[0]
@@ -74,17 +78,13 @@ def forget(
             services, by, person=person, channel=channel, since=start, before=end
         )
         _show(what, channel, await changes.preview(services, by, what))
-        if dry_run or not (yes or await asyncio.to_thread(_agreed)):
+        if dry_run or not (yes or await _agreed()):
             return None
         if opt_out and what.person:
             await changes.set_opted_out(services, by, what.person, out=True)
         return await changes.forget(services, by, what, compact=compact, progress=_progress)
 
-    async def main() -> "Outcome | None":
-        async with common.opened(settings) as app:
-            return await work(app.services)
-
-    if outcome := common.run(main()):
+    if outcome := common.with_services(settings, work):
         report(outcome, on_postgres=bool(settings.database_url))
     elif not dry_run:
         raise TagmateError("Nothing was erased. To erase without being asked, add --yes.")
@@ -122,14 +122,14 @@ def _show(what: "Target", channel: Text, shares: Sequence["Share"]) -> None:
     )
     if which.whole:
         lines.append("So do the channel's whole memory, learned skills, workspace and schedules.")
-    print(common.printable("\n".join(lines)), flush=True)
+    common.show("\n".join(lines))
 
 
-def _agreed() -> bool:
+async def _agreed() -> bool:
     if not sys.stdin.isatty():
         return False
-    print("This can't be undone. Erase? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    answer = await common.prompt("This can't be undone. Erase? [y/N] ")
+    return answer.strip().lower() in ("y", "yes")
 
 
 def _progress(done: int) -> None:

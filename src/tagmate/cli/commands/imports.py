@@ -14,6 +14,7 @@ from tagmate.core.errors import TagmateError
 
 if TYPE_CHECKING:
     from tagmate.recall.search import Progress
+    from tagmate.runtime.services import Services
 
 Source = Annotated[Path, typer.Argument(metavar="PATH", show_default=False)]
 NoVectors = Annotated[
@@ -21,7 +22,7 @@ NoVectors = Annotated[
 ]
 
 _SOURCES = {
-    "slack": "A Slack export: its zip or its folder.",
+    "slack": "a Slack export: its zip or its folder.",
     "telegram": "Telegram Desktop's JSON export: result.json or its folder.",
     "discord": "DiscordChatExporter's JSON: a file, a folder or a zip.",
     "open-claude-tag": "open-claude-tag's folder: settings, channel files and history.",
@@ -37,7 +38,7 @@ def register(app: typer.Typer) -> None:
         help="Bring in chat history, or another tool's set-up.", no_args_is_help=True
     )
     for name, summary in _SOURCES.items():
-        group.command(name, help=summary)(_command(name))
+        group.command(name, help=f"Import {summary}")(_command(name))
     app.add_typer(group, name="import")
 
 
@@ -51,24 +52,22 @@ def _command(source: str) -> Callable[..., None]:
 def _run(ctx: typer.Context, source: str, path: Path, *, vectors: bool) -> None:
     if not path.exists():
         raise TagmateError(f"{path} does not exist.")
-    with common.importing():
-        from tagmate.core.report import Report
-        from tagmate.core.secrets import Redactor
-        from tagmate.importers.importing import import_from
+    from tagmate.core.report import Report
+    from tagmate.core.secrets import Redactor
+    from tagmate.importers.importing import import_from
 
     settings, report = common.settings(ctx), Report()
 
-    async def run() -> None:
-        async with common.opened(settings) as app:
-            with _progress() as progress:
-                await import_from(app.services, source, path, report, progress, vectors=vectors)
+    async def work(services: "Services") -> None:
+        with _progress() as progress:
+            await import_from(services, source, path, report, progress, vectors=vectors)
 
     redact = Redactor(settings.env)
     try:
-        common.run(run())
+        common.with_services(settings, work)
     finally:
         for line in [*report.notes, *filter(lambda _: report.channels, [report.summary()])]:
-            print(common.printable(redact(line)), flush=True)
+            common.show(redact(line))
         for problem in report.problems:
             common.say(redact(problem))
     if report.problems:

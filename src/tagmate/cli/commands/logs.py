@@ -29,7 +29,9 @@ def logs(
     kind: Annotated[str | None, typer.Option(help="Only this kind, such as mention.")] = None,
     since: reports.Since = None,
     until: reports.Until = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=10_000)] = 20,
+    limit: Annotated[
+        int, typer.Option("--limit", "-n", min=1, max=10_000, help="How many runs to list.")
+    ] = 20,
     report: Annotated[
         bool, typer.Option("--report", help="Print only a run's report to share.")
     ] = False,
@@ -106,19 +108,10 @@ def _show(
 def _want_summaries(ctx: typer.Context, found: Sequence["LoggedRun"]) -> None:
     """The server writes them, so the list never waits for a model."""
     from tagmate.governance.run_log import lacking_summaries, want_summaries
-    from tagmate.store.database import Database
 
     settings = common.settings(ctx)
     if not (settings.tagmate_run_summaries and (ids := lacking_summaries(found))):
         return
-
-    async def ask() -> int:
-        db = Database(settings.store)
-        try:
-            return await db.write(want_summaries, ids)
-        finally:
-            await db.close()
-
     with contextlib.suppress(TagmateError):  # A full disk is a time when logs are needed.
-        if count := common.run(ask()):
+        if count := common.write(settings, want_summaries, ids):
             common.say(f"Runs shown by an excerpt until the server has summarised them: {count}.")

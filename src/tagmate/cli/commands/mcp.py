@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from tagmate.tools.connectors.servers import Offer
 
 Name = Annotated[str, typer.Argument(metavar="SERVER", help="Its name in tools.toml.")]
-Where = Annotated[str | None, typer.Option(help="A channel's folder or #name.")]
+Where = Annotated[
+    str | None,
+    typer.Option("--channel", "-c", help="As this channel has them: its folder or '#name'."),
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -30,19 +33,18 @@ def register(app: typer.Typer) -> None:
 def list_servers(ctx: typer.Context, channel: Where = None) -> None:
     """Connect to each server, and say how it is."""
 
-    async def work() -> None:
+    async def work(services: "Services") -> None:
         from tagmate.tools.connectors.survey import check_all
 
-        async with common.opened(common.settings(ctx)) as app:
-            offers = await _offers(app.services, channel)
-            checks = await check_all(app.services.registry, offers)
+        offers = await _offers(services, channel)
+        checks = await check_all(services.registry, offers)
         for offer, check in zip(offers, checks, strict=True):
             state = check.detail if offer.on else f"off here; {check.detail}"
-            print(common.printable(f"{offer.server.name}\tchannels/{offer.home}\t{state}"))
+            common.show(f"{offer.server.name}\tchannels/{offer.home}\t{state}")
         if not offers:
             common.say("No servers. Add [[mcp_server]] to a channel's tools.toml.")
 
-    common.run(work())
+    common.with_services(common.settings(ctx), work)
 
 
 def login(
@@ -116,30 +118,22 @@ async def _login(
 
 
 async def _guide(url: str, accept: Callable[[str], bool]) -> None:
-    import asyncio
     import os
     import threading
     import webbrowser
 
     common.say("Open this address in a browser, and sign in:")
-    print(common.printable(url), flush=True)
+    common.show(url)
     common.say(
         "If that browser is on another machine, it will end on a page that doesn't load. "
         "Paste that page's address here."
     )
-    loop = asyncio.get_running_loop()
 
     def take(line: str) -> None:
         if line.strip() and not accept(line):
             common.say("That is not the address that this sign-in ends on. Paste all of it.")
 
-    def read() -> None:
-        # Unbuffered, since a thread that holds the buffer's lock would abort the exit.
-        with contextlib.suppress(OSError, RuntimeError), open(0, "rb", 0, closefd=False) as typed:
-            for line in typed:
-                loop.call_soon_threadsafe(take, line.decode(errors="replace"))
-
-    threading.Thread(target=read, daemon=True).start()
+    common.typed_lines(take)
     desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
     if desktop and sys.stdout.isatty():
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()

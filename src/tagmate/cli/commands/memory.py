@@ -1,5 +1,6 @@
 """`tagmate memory`: a channel's facts."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -95,7 +96,7 @@ def history(
     ctx: typer.Context,
     number: Number = None,
     channel: ChannelOption = HOME_CHANNEL,
-    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many to print.")] = 50,
 ) -> None:
     """Show who changed what, the newest first."""
     from tagmate.memory import changes, telling
@@ -139,9 +140,5 @@ def _change(
 
 
 def _show(text: str, otherwise: str = "") -> None:
-    import re
-
-    if text:  # A fact's number is code only in chat.
-        print(common.printable(re.sub(r"(?m)^(- |[\w ]+: )?`(\d+)`", r"\1\2", text)))
-    else:
-        common.say(otherwise)
+    # A fact's number is code only in chat.
+    common.show(re.sub(r"(?m)^(- |[\w ]+: )?`(\d+)`", r"\1\2", text), otherwise)

@@ -18,7 +18,7 @@ def migrate(
         str | None, typer.Option(metavar="URL", help="Move from SQLite to this PostgreSQL.")
     ] = None,
 ) -> None:
-    """Bring the database up to date, or move it to PostgreSQL."""
+    """Bring the database up to date, as a start does, or move it to PostgreSQL."""
     from tagmate.config.settings import prepare_data_dir
     from tagmate.runtime.recovery import alone, ownership
     from tagmate.store.migrate import migrate, revisions

@@ -1,13 +1,9 @@
 """`tagmate schedules`: a channel's schedules, as the operator."""
 
-from typing import Annotated
-
 import typer
 
-from tagmate.cli import common
-
-Number = Annotated[int, typer.Argument(help="The schedule's number, from `list`.")]
-HOME = common.HOME_CHANNEL
+from tagmate.cli import common, reports
+from tagmate.cli.common import HOME_CHANNEL, ChannelOption
 
 
 def register(app: typer.Typer) -> None:
@@ -18,34 +14,33 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="schedules")
 
 
-def list_schedules(ctx: typer.Context, channel: common.ChannelOption = HOME) -> None:
+def list_schedules(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     """List the schedules: number, state, times, creator and instruction."""
     from tagmate.proactive.schedules import changes, commands
 
     found = common.in_channel(ctx, channel, changes.list_schedules)
-    for s in found:
-        fields = str(s.id), commands.state(s), commands.timing(s), s.creator_name, s.instruction
-        print(common.printable("\t".join(" ".join(field.split()) for field in fields)))
-    if not found:
-        common.say("No schedules.")
+    rows = (
+        (s.id, commands.state(s), commands.timing(s), s.creator_name, s.instruction) for s in found
+    )
+    reports.tabbed(rows, "No schedules.")
 
 
-def pause(ctx: typer.Context, number: Number, channel: common.ChannelOption = HOME) -> None:
+def pause(ctx: typer.Context, number: int, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Pause a schedule."""
     _do(ctx, channel, "pause", number)
 
 
-def resume(ctx: typer.Context, number: Number, channel: common.ChannelOption = HOME) -> None:
+def resume(ctx: typer.Context, number: int, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Start a paused schedule again."""
     _do(ctx, channel, "resume", number)
 
 
-def run(ctx: typer.Context, number: Number, channel: common.ChannelOption = HOME) -> None:
+def run(ctx: typer.Context, number: int, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Have the server run a schedule now, or as soon as it starts."""
     _do(ctx, channel, "run", number)
 
 
-def delete(ctx: typer.Context, number: Number, channel: common.ChannelOption = HOME) -> None:
+def delete(ctx: typer.Context, number: int, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Delete a schedule."""
     _do(ctx, channel, "delete", number)
 
@@ -54,4 +49,4 @@ def _do(ctx: typer.Context, channel: str, command: str, number: int) -> None:
     from tagmate.proactive.schedules import commands
 
     work = getattr(commands, command)
-    print(common.printable(common.in_channel(ctx, channel, lambda scope: work(scope, number))))
+    common.show(common.in_channel(ctx, channel, lambda scope: work(scope, number)))

@@ -1,6 +1,7 @@
 """`tagmate search`"""
 
 import sys
+import time
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -78,6 +79,4 @@ def _text(hits: "list[Hit]", query: str) -> str:
 
 
 def _time(at: float) -> str:
-    import time
-
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at)) if at else ""

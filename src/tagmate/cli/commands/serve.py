@@ -18,10 +18,9 @@ def serve(
         typer.Option(help="In a cluster, do only this part.", case_sensitive=False),
     ] = None,
 ) -> None:
-    """Serve each chat platform that has a token, until stopped."""
-    with common.importing():
-        from tagmate.cli.first_start import with_model
-        from tagmate.cli.server import serve_until_stopped
+    """Serve local channels and each chat platform that has a token, until stopped."""
+    from tagmate.cli.first_start import with_model
+    from tagmate.cli.server import serve_until_stopped
 
     common.run(serve_until_stopped(with_model(ctx), role))
 
@@ -31,11 +30,11 @@ def start(ctx: typer.Context) -> None:
     settings = common.settings(ctx)
     if not settings.tagmate_console:
         return serve(ctx)
-    with common.importing():
-        from tagmate.cli.first_start import channel_model_problem, quiet_registry
-        from tagmate.cli.server import serve_until_stopped
+    from tagmate.cli.first_start import channel_model_problem, quiet_registry
+    from tagmate.cli.server import serve_until_stopped
 
-        registry = quiet_registry(settings)
+    registry = quiet_registry(settings)
+
     has_platform = registry.switched_on or registry.platforms
     unfinished = not has_platform or bool(channel_model_problem(registry))
     return common.run(serve_until_stopped(settings, invite=unfinished))

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tagmate.cli import common
+from tagmate.cli.common import HOME_CHANNEL, ChannelOption
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
-Name = Annotated[str, typer.Argument(help="The skill's name.")]
-HOME = common.HOME_CHANNEL
+Name = Annotated[str, typer.Argument(metavar="SKILL")]
 
 
 def register(app: typer.Typer) -> None:
@@ -22,27 +22,27 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="skills")
 
 
-def list_skills(ctx: typer.Context, channel: common.ChannelOption = HOME) -> None:
+def list_skills(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     """List the skills. Broken files are named, and make the exit status 1."""
     from tagmate.skills import changes, commands
 
     entries, problems = common.in_channel(ctx, channel, changes.list_skills)
     for entry in entries:
         fields = entry.skill.name, commands.standing(entry), entry.skill.content.description
-        print(common.printable("\t".join(fields)))
+        common.show("\t".join(fields))
     for line in problems or ["No skills."] * (not entries):
         common.say(line)
     sys.exit(bool(problems))
 
 
-def show(ctx: typer.Context, name: Name, channel: common.ChannelOption = HOME) -> None:
+def show(ctx: typer.Context, name: Name, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Print a skill, and any improvement that waits for approval."""
     from tagmate.skills import commands
 
     _do(ctx, channel, commands.show, name)
 
 
-def history(ctx: typer.Context, name: Name, channel: common.ChannelOption = HOME) -> None:
+def history(ctx: typer.Context, name: Name, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Print a skill's changes, newest first."""
     from tagmate.skills import commands, ledger
 
@@ -53,7 +53,7 @@ def approve(
     ctx: typer.Context,
     name: Name,
     seen: Annotated[str, typer.Argument(help="The code from `show`: approve only that text.")] = "",
-    channel: common.ChannelOption = HOME,
+    channel: ChannelOption = HOME_CHANNEL,
 ) -> None:
     """Put a draft or an improvement to use."""
     from tagmate.skills import changes
@@ -61,35 +61,35 @@ def approve(
     _do(ctx, channel, changes.approve, name, seen)
 
 
-def reject(ctx: typer.Context, name: Name, channel: common.ChannelOption = HOME) -> None:
+def reject(ctx: typer.Context, name: Name, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Drop a waiting improvement, or archive a draft."""
     from tagmate.skills import changes
 
     _do(ctx, channel, changes.reject, name)
 
 
-def archive(ctx: typer.Context, name: Name, channel: common.ChannelOption = HOME) -> None:
+def archive(ctx: typer.Context, name: Name, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Stop using a skill."""
     from tagmate.skills import changes
 
     _do(ctx, channel, changes.archive, name)
 
 
-def restore(ctx: typer.Context, name: Name, channel: common.ChannelOption = HOME) -> None:
+def restore(ctx: typer.Context, name: Name, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Use an archived or demoted skill again."""
     from tagmate.skills import changes
 
     _do(ctx, channel, changes.restore, name)
 
 
-def undo(ctx: typer.Context, name: Name, channel: common.ChannelOption = HOME) -> None:
+def undo(ctx: typer.Context, name: Name, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Take back a skill's last change."""
     from tagmate.skills import changes
 
     _do(ctx, channel, changes.undo, name)
 
 
-def delete(ctx: typer.Context, name: Name, channel: common.ChannelOption = HOME) -> None:
+def delete(ctx: typer.Context, name: Name, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Delete a skill's file."""
     from tagmate.skills import changes
 
@@ -99,4 +99,4 @@ def delete(ctx: typer.Context, name: Name, channel: common.ChannelOption = HOME)
 def _do(
     ctx: typer.Context, channel: str, work: "Callable[..., Awaitable[str]]", *args: object
 ) -> None:
-    print(common.printable(common.in_channel(ctx, channel, lambda scope: work(scope, *args))))
+    common.show(common.in_channel(ctx, channel, lambda scope: work(scope, *args)))

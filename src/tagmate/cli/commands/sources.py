@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tagmate.cli import common
+from tagmate.cli import common, reports
 from tagmate.core.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -28,51 +28,46 @@ def register(app: typer.Typer) -> None:
 def list_sources(ctx: typer.Context, channel: Where = None) -> None:
     """List the folders, repositories and MFS scopes that channels can search."""
 
-    async def work() -> None:
+    async def work(services: "Services") -> None:
         from tagmate.tools.sources.definitions import given
         from tagmate.tools.sources.indexing import counts
 
-        lines = []
-        async with common.opened(common.settings(ctx)) as app:
-            services = app.services
-            channels, _ = await _channels(services, channel)
-            for channel_id, found in channels.items():
-                indexed = await services.db.read(counts, channel_id)
-                for name, source in given(services.files.of(found), found).items():
-                    state = f"{indexed[name]:,} files" if name in indexed else "not indexed yet"
-                    state = "indexed by MFS" if source.mfs else state
-                    lines.append(f"{found.folder}\t{name}\t{source.kind}\t{state}")
-        if lines:
-            print(common.printable("\n".join(lines)))
-        else:
-            common.say("No channel has a source. Add [[source]] to a channel's tools.toml.")
+        rows = []
+        channels, _ = await _channels(services, channel)
+        for channel_id, found in channels.items():
+            sources = given(services.files.of(found), found)
+            indexed = await services.db.read(counts, channel_id) if sources else {}
+            for name, source in sources.items():
+                state = f"{indexed[name]:,} files" if name in indexed else "not indexed yet"
+                state = "indexed by MFS" if source.mfs else state
+                rows.append((found.folder, name, source.kind, state))
+        reports.tabbed(rows, "No channel has a source. Add [[source]] to a channel's tools.toml.")
 
     if ctx.invoked_subcommand is None:
-        common.run(work())
+        common.with_services(common.settings(ctx), work)
 
 
 def sync(ctx: typer.Context, channel: Where = None) -> None:
     """Fetch and index sources now."""
     channel = channel or (ctx.parent.params["channel"] if ctx.parent else None)
 
-    async def work() -> bool:
+    async def work(services: "Services") -> bool:
         from tagmate.tools.sources.library import Library
 
-        async with common.opened(common.settings(ctx)) as app:
-            library = Library(app.services)
-            channels, fine = await _channels(app.services, channel)
-            for channel_id, found in channels.items():
-                for name, report in (await library.sync(channel_id, found)).items():
-                    print(common.printable(f"{found.folder}\t{name}\t{_told(report)}"), flush=True)
-                    for problem in report.problems:
-                        common.say(f"{name}: {problem}")
-                        fine = False
-            await library.tidy()
-            announce = functools.cache(lambda stage: common.say(f"{stage}…"))
-            await app.services.search.finish(lambda stage, *_: announce(stage))
+        library = Library(services)
+        channels, fine = await _channels(services, channel)
+        for channel_id, found in channels.items():
+            for name, report in (await library.sync(channel_id, found)).items():
+                common.show(f"{found.folder}\t{name}\t{_told(report)}")
+                for problem in report.problems:
+                    common.say(f"{name}: {problem}")
+                    fine = False
+        await library.tidy()
+        announce = functools.cache(lambda stage: common.say(f"{stage}…"))
+        await services.search.finish(lambda stage, *_: announce(stage))
         return fine
 
-    if not common.run(work()):
+    if not common.with_services(common.settings(ctx), work):
         raise typer.Exit(1)
 
 

@@ -30,7 +30,7 @@ def register(app: typer.Typer) -> None:
 def ask(
     ctx: typer.Context,
     words: Annotated[
-        list[str] | None, typer.Argument(help="The request. - reads standard input.")
+        list[str] | None, typer.Argument(help="The request. With -, standard input is read too.")
     ] = None,
     channel: ChannelName = "general",
     files: Annotated[

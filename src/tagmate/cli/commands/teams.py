@@ -21,8 +21,12 @@ def package(
         str, typer.Option(help="An https:// page of yours. Teams links it for privacy and terms.")
     ],
     name: Annotated[str, typer.Option(help="The app's name in Teams.")] = "Tagmate",
-    app_version: Annotated[str, typer.Option(help="Raise it to update the app.")] = "1.0.0",
-    output: Annotated[Path, typer.Option("--output", "-o")] = Path("tagmate-teams.zip"),
+    app_version: Annotated[
+        str, typer.Option(metavar="X.Y.Z", help="Raise it to update the app.")
+    ] = "1.0.0",
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write it.")
+    ] = Path("tagmate-teams.zip"),
 ) -> None:
     """Build the app package for TEAMS_APP_ID, to upload in the Teams admin center."""
     from tagmate.platforms.teams import package as teams
@@ -34,4 +38,4 @@ def package(
         output.write_bytes(content)
     except OSError as error:
         raise TagmateError(f"{output} can't be written: {error.strerror}.") from None
-    print(common.printable(str(output)))
+    common.show(str(output))

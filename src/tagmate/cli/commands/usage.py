@@ -16,7 +16,10 @@ def usage(
     ctx: typer.Context,
     by: Annotated[
         list[str] | None,
-        typer.Option(help="channel (the default), person, model, kind, day or month; or several."),
+        typer.Option(
+            metavar="GROUP",
+            help="channel (the default), person, model, kind, day or month; or several.",
+        ),
     ] = None,
     channel: reports.Channels = None,
     person: reports.Who = None,
@@ -29,9 +32,8 @@ def usage(
     as_csv: reports.Csv = False,
 ) -> None:
     """Show tokens and money spent: this month, by channel, unless told otherwise."""
-    groups = list(dict.fromkeys(" ".join(by or ()).lower().replace(",", " ").split())) or [
-        "channel"
-    ]
+    named = " ".join(by or ()).lower().replace(",", " ").split()
+    groups = list(dict.fromkeys(named or ["channel"]))
     if not (since or until or all_time):
         since = time.strftime("%Y-%m", time.gmtime())
     with reports.snapshot(ctx) as tx:

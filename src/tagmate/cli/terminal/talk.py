@@ -132,9 +132,8 @@ def talking(ctx: typer.Context, name: str, request: str = "") -> Iterator[Talk]:
         if line := call_server(settings.data_dir):
             stack.callback(line.close)
         else:
-            with common.importing():
-                from tagmate.cli.first_start import with_model
-                from tagmate.cli.terminal.alone import own_tagmate
+            from tagmate.cli.first_start import with_model
+            from tagmate.cli.terminal.alone import own_tagmate
 
             line = stack.enter_context(own_tagmate(with_model(ctx, channel.folder, request)))
         yield Talk(line, settings.data_dir, channel)
