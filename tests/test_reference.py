@@ -1,68 +1,55 @@
-"""docs/reference.md is made from the code. `make docs` writes it."""
+"""The reference pages are those of the code. `make docs` writes them."""
 
+import ast
 import os
 import re
 from pathlib import Path
 
 import typer
 
+from tagmate.app import load_registry
 from tagmate.cli import build
-from tagmate.config.settings import Settings
+from tagmate.coding.repositories.working import _pushing
+from tagmate.config.settings import load_settings
+from tagmate.core.secrets import Redactor
+from tagmate.hub.bridge.teammate import message_agents
+from tagmate.hub.tools import Toolbox
+from tagmate.runtime.tool import from_function
+from tests import reference
+from tests.fakes.slack import GENERAL
 from tests.servers import missing
 
-PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
-HEAD = """# Reference
-
-`make docs` writes this page from the code. [Tools](tools.md), [chat commands](commands.md),
-[the CLI](cli.md) and [settings](settings.md) have pages that explain them.
-"""
-
-
-def table(title, heads, rows):
-    lines = (heads, ["---"] * len(heads), *rows)
-    cells = ((cell.replace("|", r"\|") for cell in line) for line in lines)
-    return f"\n## {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in cells)
+ROOT = Path(__file__).parents[1]
+VARIABLE = re.compile(
+    r"(TAGMATE|LLM|SLACK|DISCORD|TELEGRAM|TEAMS|TEMPORAL|MFS)_[A-Z_]*[A-Z]"
+    r"|[A-Z][A-Z_]*_(API_KEY|URL|TOKEN|ENDPOINT)"
+)
 
 
-def sentence(text):
-    text = re.sub(r"Python 3\.\d+", "Python", " ".join((text or "").split()))
-    return re.split(r"(?<=\.) (?=[A-Z`])", text)[0]
+def assert_current(name, entries):
+    path = ROOT / "docs" / name
+    page = reference.filled(path.read_text(), entries)
+    if os.environ.get("TAGMATE_WRITE_DOCS"):
+        path.write_text(page)
+    assert path.read_text() == page, "Run `make docs`."
 
 
-def tool_row(tool):
-    schema = tool.spec.parameters
-    names = (n + "?" * (n not in schema.get("required", ())) for n in schema.get("properties", ()))
-    traits = ["read-only"] * tool.read_only + ["on demand"] * tool.on_demand
-    return f"`{tool.name}({', '.join(names)})`", ", ".join(traits), sentence(tool.spec.description)
+def test_the_settings():
+    assert_current("settings.md", reference.setting_entries())
 
 
-def cli_rows(command, path):
-    children = getattr(command, "commands", {})
-    if not children or command.invoke_without_command:
-        words = [path]
-        for parameter in command.params:
-            if parameter.param_type_name == "argument":
-                name = parameter.name.upper()
-                words.append(name if parameter.required else f"[{name}]")
-            elif not parameter.hidden:
-                words.append(f"[{max(parameter.opts, key=len)}]")
-        yield f"`{' '.join(words)}`", sentence(command.help)
-    for name, child in sorted(children.items()):
-        if not child.hidden:
-            yield from cli_rows(child, f"{path} {name}")
+def test_the_cli():
+    assert_current("cli.md", reference.cli_entries(typer.main.get_command(build())))
 
 
-def key_rows(schemas):
-    for name, adapter in sorted(schemas.items()):
-        schema = adapter.json_schema()
-        listed = schema.get("items", {}).get("$ref", "").rpartition("/")[2]
-        keys = (schema["$defs"][listed] if listed else schema).get("properties", {})
-        heading = f"`[[{name}]]`" if listed else f"`[{name}]`"
-        yield heading, ", ".join(f"`{key}`" for key in keys) or "Names of your own"
+def test_the_chat_commands(tmp_path):
+    registry = load_registry(load_settings(environ={"DATA_DIR": str(tmp_path)}), Redactor({}))
+    assert_current("commands.md", reference.chat_entries(registry))
 
 
-async def test_the_reference_is_that_of_the_code(team):
-    tools = {}
+async def test_the_tools(team):
+    # These two exist only with a bridge, or for a coding agent with a repository.
+    tools = {tool.name: tool for tool in (from_function(message_agents), _pushing({}))}
 
     def look(registry):
         @registry.section
@@ -70,29 +57,45 @@ async def test_the_reference_is_that_of_the_code(team):
             tools.update(ctx.services.registry.tools | await ctx.all_tools())
             return ""
 
+    team.write(GENERAL, "tools.toml", "[codex]\n[claude-code]")
+    team.write(GENERAL, "skills/greet.md", "Say hello.")
     await team.start(plugins=[look])
     await team.ask("hello")
     if "run_shell" not in tools:
         missing("The page lists the tools of the full sandbox, which needs bubblewrap.")
-    registry = team.app.services.registry
-    defaults = ((n, f.default) for n, f in Settings.model_fields.items() if not f.is_required())
-    page = HEAD + "".join(
-        (
-            table("Tools", ("Tool", "Is", "Does"), (tool_row(tools[n]) for n in sorted(tools))),
-            table(
-                "Chat commands",
-                ("Command", "Does"),
-                ((f"`{c.usage}`", c.summary) for c in registry.commands if c.usage),
-            ),
-            table("CLI", ("Command", "Does"), cli_rows(typer.main.get_command(build()), "tagmate")),
-            table("tools.toml", ("Table", "Keys"), key_rows(registry.schemas)),
-            table(
-                "Core settings",
-                ("Variable", "Default"),
-                ((f"`{n.upper()}`", f"`{value}`" if value else "") for n, value in defaults),
-            ),
-        )
+    own = (
+        (name, t.spec.parameters, traits(t.read_only, t.on_demand), t.spec.description)
+        for name, t in sorted(tools.items())
     )
-    if os.environ.get("TAGMATE_WRITE_DOCS"):
-        PAGE.write_text(page)
-    assert PAGE.read_text() == page, "Run `make docs`."
+    entries = reference.tool_entries(own) | reference.tool_entries(hub_tools(), "hub ")
+    entries |= reference.policy_entries(team.app.services.registry.schemas)
+    assert_current("reference.md", entries)
+
+
+def traits(read_only, on_demand=False):
+    return ["read-only"] * read_only + ["on demand"] * on_demand
+
+
+def hub_tools():
+    for tool in Toolbox().describe():
+        schema, hints = tool["inputSchema"], tool["annotations"]
+        del schema["properties"]["agent_id"]
+        yield tool["name"], schema, traits(hints["readOnlyHint"]), tool["description"]
+
+
+def variables_read(path):
+    """A dictionary's keys are left out: those are set for a child process."""
+    nodes = list(ast.walk(ast.parse(path.read_bytes())))
+    keys = {key for node in nodes if isinstance(node, ast.Dict) for key in node.keys}
+    return {str(n.value) for n in nodes if isinstance(n, ast.Constant) and n not in keys}
+
+
+def test_the_variables_that_the_source_reads_are_those_described():
+    # Importers know other tools' names too.
+    paths = [path for path in (ROOT / "src").rglob("*.py") if "importers" not in path.parts]
+    texts = set().union(*map(variables_read, paths))
+    unlisted = set(filter(VARIABLE.fullmatch, texts)) - reference.variables().keys()
+    assert not unlisted, "Add them to config/variables.py."
+    assert not reference.VARIABLES.keys() - texts
+    for name, variable in reference.VARIABLES.items():
+        assert not variable.default.startswith("http") or variable.default in texts, name

@@ -67,7 +67,7 @@ async def _grant(ctx: Context, amount: str = "") -> str:
 
 def register(registry: Registry) -> None:
     add = registry.command
-    add(phrase("budget|usage"), "budget", "Show what is used of each limit")(_show)
+    add(phrase("budget|usage"), "budget", "Show what is used of each limit (also `usage`)")(_show)
     add(phrase("budget", "status|show"), "", "")(_show)
     limit = f"(?P<name>{_NAME})(?P<amount>{_AMOUNT}|none|unlimited)"
     summary = "Lower a limit (admins), or raise it (operator)"
