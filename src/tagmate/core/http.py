@@ -1,7 +1,8 @@
-"""What a handler of an HTTP request gets and gives, whatever server carries it."""
+"""What a handler of an HTTP request gets and gives, whatever server carries it, and proxies."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,3 +36,14 @@ class Route:
     limit: int  # Bytes of body.
     # No port is opened until some route is needed. Called in a thread; None means always.
     needed: Callable[[], bool] | None = None
+
+
+def proxy_for(url: str) -> str | None:
+    """Ask once: aiohttp's `trust_env` would look it up in a thread for every request."""
+    from urllib.request import getproxies, proxy_bypass
+
+    address, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(address.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"

@@ -113,7 +113,7 @@ class Connected(ABC):
         return Response(
             text,
             calls,
-            model=answer.model or self.route.model,
+            model=history.encodable(answer.model) or self.route.model,
             usage=usage,
             thinking=None if self.traits.unsure and not answer.reasoned else answer.level,
             truncated=answer.finish == "length",

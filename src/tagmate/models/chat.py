@@ -1,22 +1,20 @@
 """Chat Completions, for Ollama, Azure, the gateways and every compatible server.
 
-It uses OpenAI's SDK with plain JSON both ways. Typed requests and chunks, in the SDK and again in
-pydantic-ai, would take most of a turn's CPU and most of the time to a first answer.
+Typed requests and chunks, in OpenAI's SDK and again in pydantic-ai, would be most of a turn's CPU.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-import openai
 import orjson
 
 from tagmate.core.model import Prompt, ToolCall, Usage
 from tagmate.models.base import Answer, Connected, Traits
 from tagmate.models.catalog import GATEWAYS, Route
 from tagmate.models.chat_messages import Json, chat_messages
+from tagmate.models.endpoint import Endpoint, read_events
 from tagmate.models.think_tags import ThinkFilter
 from tagmate.models.traits import is_openai_reasoner
-from tagmate.models.transport import openai_client
 
 
 class ChatModel(Connected):
@@ -24,8 +22,7 @@ class ChatModel(Connected):
 
     def __init__(self, route: Route, traits: Traits) -> None:
         super().__init__(route, traits)
-        self._client = openai_client(route)
-        self._stream_type = openai.AsyncStream[object]
+        self._client = Endpoint(route)
         # OpenAI's reasoning models refuse the old name, and other servers ignore the new one.
         renamed = route.provider == "azure" or is_openai_reasoner(route.model)
         self._limit_name = "max_completion_tokens" if renamed else "max_tokens"
@@ -34,18 +31,10 @@ class ChatModel(Connected):
         await self._client.close()
 
     async def stream(self, prompt: Prompt, answer: Answer, on_text: Callable[[str], None]) -> None:
-        chunks = await self._client.post(
-            "/chat/completions",
-            content=orjson.dumps(self._body(prompt, answer), default=dict),
-            cast_to=object,
-            stream=True,
-            stream_cls=self._stream_type,
-        )
-        answer.started = True
         reader = Reader(answer, self.route.provider)
-        async with chunks:
-            async for chunk in chunks:
-                on_text(reader.read(chunk))
+        async with self._client.post("chat/completions", self._body(prompt, answer)) as response:
+            answer.started = True
+            await read_events(response, lambda chunk: on_text(reader.read(chunk)))
         if rest := reader.finish():
             on_text(rest)
 
@@ -86,7 +75,7 @@ class Reader:
     def read(self, chunk: Json) -> str:
         """The piece of the answer in this chunk."""
         answer = self._answer
-        answer.model = chunk.get("model") or answer.model
+        answer.model = str(chunk.get("model") or answer.model)
         if usage := chunk.get("usage"):
             self._read_usage(usage)
         if not (choices := chunk.get("choices")):
@@ -125,7 +114,7 @@ class Reader:
 
     def _read_call(self, delta: Json) -> None:
         function = delta.get("function") or {}
-        call_id, name = delta.get("id") or "", function.get("name") or ""
+        call_id, name = str(delta.get("id") or ""), str(function.get("name") or "")
         call = self._call_at.get(delta.get("index"))
         # Some servers give every call the same index, or none.
         if call is None or (name and call["name"] and _is_whole(call, call_id)):

@@ -11,17 +11,21 @@ from tagmate.core.errors import ConfigError, ModelError
 from tagmate.core.model import Rates
 from tagmate.models.catalog import Env, route_to
 from tagmate.models.failures import explain
-from tagmate.models.transport import openai_client
 
 _SECONDS = 120
 
 
 class RemoteEmbeddings:
     def __init__(self, name: str, env: Env) -> None:
+        from tagmate.models.endpoint import Endpoint
+
         route = route_to(name, env)
         if route.provider in ("anthropic", "groq"):
             raise ConfigError(f"{route.title} has no embedding models. Use local ones.")
-        self.name, self._route, self._client = route.name, route, None
+        self.name, self._route = route.name, route
+        if route.provider == "gemini":
+            route = replace(route, provider="compatible", url=f"{route.url}/v1beta/openai")
+        self._client = Endpoint(route)
 
     def rates(self, input_tokens: int) -> Rates | None:
         from tagmate.models.traits import listed_rates
@@ -30,26 +34,16 @@ class RemoteEmbeddings:
 
     async def embed(self, texts: Sequence[str]) -> tuple[Any, int]:
         """An array with a row for each text, and the tokens billed: 0 if it does not say."""
-        client = self._client or await asyncio.to_thread(self._connect)
-        self._client = client
-        body = orjson.dumps({"model": self._route.model, "input": texts})
+        body = {"model": self._route.model, "input": texts}
         try:
-            answer = await client.post(
-                "/embeddings", content=body, cast_to=bytes, options={"timeout": _SECONDS}
-            )
+            async with asyncio.timeout(_SECONDS), self._client.post("embeddings", body) as response:
+                answer = await response.read()
         except Exception as error:
             raise explain(error, self._route, started=False) from None
         return await asyncio.to_thread(self._read, answer, len(texts))
 
     async def close(self) -> None:
-        if self._client:
-            await self._client.close()
-
-    def _connect(self) -> Any:
-        route = self._route
-        if route.provider == "gemini":
-            route = replace(route, provider="compatible", url=f"{route.url}/v1beta/openai")
-        return openai_client(route)
+        await self._client.close()
 
     def _read(self, body: bytes, count: int) -> tuple[Any, int]:
         import numpy as np

@@ -23,8 +23,8 @@ QUOTA = (
 BAD_KEY = r"api[ _-]key[ _](not valid|invalid|expired)|invalid[ _](x-)?api[ _-]key"
 NO_MODEL = r"model_not_found|model_decommissioned|not a valid model|deploymentnotfound"
 FILTERED = r"content_filter|content_policy|content management policy|flagged"
-UNREACHED = {"ConnectError", "ConnectTimeout", "ProxyError", "PoolTimeout"}
-DROPPED = r"Connection|Timeout|Protocol|ReadError|WriteError|Payload|EmptyResponse"
+UNREACHED = r"Connect(Error|Timeout|ionTimeout|or)|Proxy|PoolTimeout"
+DROPPED = r"Connection|Disconnected|Timeout|Protocol|(OS|Read|Write)Error|Payload|EmptyResponse"
 
 
 def filtered(route: Route, *, billed: bool) -> ModelError:
@@ -71,7 +71,7 @@ def unreachable(route: Route, *, billed: bool = False) -> ModelError:
 
 
 def _no_answer(kinds: set[str], route: Route, started: bool) -> ModelError:
-    if kinds & UNREACHED and not started:
+    if re.search(UNREACHED, " ".join(kinds)) and not started:
         return unreachable(route, billed="ServerDisconnectedError" in kinds)
     if re.search(DROPPED, " ".join(kinds)):
         return ModelError(f"{route.title} broke off its answer.", transient=True, billed=True)

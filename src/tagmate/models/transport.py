@@ -1,9 +1,15 @@
 """HTTP clients for the SDKs: pooled, patient, and sending only what Tagmate chose to."""
 
+import ssl
+import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
+
+import truststore
 
 from tagmate.models.catalog import Route
 
@@ -32,22 +38,40 @@ async def _remember(response: Any) -> None:
     _responses.get([]).append(response)
 
 
-def _credentials(route: Route) -> Mapping[str, str]:
+def credentials(route: Route) -> Mapping[str, str]:
     header = {"anthropic": "x-api-key", "gemini": "x-goog-api-key", "azure": "api-key"}
     if route.provider in header:
         return {header[route.provider]: route.key}
     return {"authorization": f"Bearer {route.key}"} if route.key else {}
 
 
+def is_local(route: Route) -> bool:
+    """HTTP_PROXY must not carry a local model's prompts off this machine."""
+    host = urlsplit(route.url).hostname or ""
+    return host in ("localhost", "::1") or host.startswith("127.")
+
+
+@cache
+def tls() -> ssl.SSLContext:
+    """The system's certificates. On Linux, truststore reads them all again for each connection."""
+    if sys.platform == "linux":
+        return ssl.create_default_context()
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def keeps_alive(headers: Mapping[str, str]) -> bool:
+    """llama.cpp offers to, and then hangs up after each stream, which fails the next request."""
+    return headers.get("server") != "llama.cpp"
+
+
 def client_options(route: Route, httpx: Any) -> dict[str, Any]:
     """Arguments for an AsyncClient of `httpx`, which is that package or its successor."""
-    own = dict(_credentials(route))
-    # llama.cpp offers keep-alive and then hangs up after each stream, which fails the next request.
+    own = dict(credentials(route))
     if not route.official:
         own["connection"] = "close"
 
     async def learn_keep_alive(response: Any) -> None:
-        if response.headers.get("server") != "llama.cpp":
+        if keeps_alive(response.headers):
             own.pop("connection", None)
 
     async def own_headers_only(request: Any) -> None:
@@ -55,7 +79,6 @@ def client_options(route: Route, httpx: Any) -> dict[str, Any]:
         kept = {name: value for name, value in request.headers.items() if name in PROTOCOL_HEADERS}
         request.headers = httpx.Headers({**kept, **own})
 
-    host = httpx.URL(route.url).host
     return {
         # The runtime limits both how many requests run and how long a stream may be silent.
         "limits": httpx.Limits(
@@ -63,9 +86,9 @@ def client_options(route: Route, httpx: Any) -> dict[str, Any]:
         ),
         "timeout": httpx.Timeout(3600, connect=10),
         "follow_redirects": False,
+        "verify": tls(),
         "event_hooks": {"request": [own_headers_only], "response": [_remember, learn_keep_alive]},
-        # HTTP_PROXY must not carry a local model's prompts off this machine.
-        "trust_env": host not in ("localhost", "::1") and not host.startswith("127."),
+        "trust_env": not is_local(route),
     }
 
 
@@ -80,13 +103,9 @@ def sdk_options(url: str, http: Any) -> dict[str, Any]:
     }
 
 
-def openai_client(route: Route) -> Any:
-    import httpx2
-    import openai
-
-    path = {"ollama": "/v1", "ollama-cloud": "/v1", "azure": "/openai/v1"}.get(route.provider, "")
+def openai_address(route: Route) -> tuple[str, dict[str, str]]:
+    """The base URL, and the query of every request."""
     if route.api_version:
-        path = f"/openai/deployments/{route.model}"
-    http = openai.DefaultAioHttpClient(**client_options(route, httpx2))
-    query = {"api-version": route.api_version} if route.api_version else None
-    return openai.AsyncOpenAI(**sdk_options(route.url + path, http), default_query=query)
+        return f"{route.url}/openai/deployments/{route.model}", {"api-version": route.api_version}
+    path = {"ollama": "/v1", "ollama-cloud": "/v1", "azure": "/openai/v1"}.get(route.provider, "")
+    return route.url + path, {}

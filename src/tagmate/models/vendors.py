@@ -16,7 +16,7 @@ from tagmate.models.transport import (
     PLACEHOLDER_KEY,
     client_options,
     closing_responses,
-    openai_client,
+    openai_address,
     sdk_options,
 )
 from tagmate.models.vendor_messages import (
@@ -152,10 +152,13 @@ def _groq(route: Route) -> tuple[Model[Any], Close]:
 
 
 def _responses(route: Route) -> tuple[Model[Any], Close]:
+    import openai
     from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    client = openai_client(route)
+    url, query = openai_address(route)
+    http = openai.DefaultAioHttpClient(**client_options(route, httpx2))
+    client = openai.AsyncOpenAI(**sdk_options(url, http), default_query=query)
     provider = OpenAIProvider(openai_client=client)
     settings = OpenAIResponsesModelSettings(openai_store=False)
     return OpenAIResponsesModel(route.model, provider=provider, settings=settings), client.close

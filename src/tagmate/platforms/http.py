@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import urllib.request
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from email.utils import parsedate_to_datetime
@@ -15,6 +14,7 @@ from yarl import URL
 
 from tagmate.core.chat import File
 from tagmate.core.errors import PlatformError, RateLimited, Unclear
+from tagmate.core.http import proxy_for
 from tagmate.platforms.shapes import Json, seconds
 from tagmate.platforms.urls import parse_url
 
@@ -37,10 +37,7 @@ class Client:
 
     @cached_property
     def session(self) -> aiohttp.ClientSession:
-        # Read once: aiohttp's trust_env would look the proxy up in a thread for every request.
-        proxy = urllib.request.getproxies().get(self.url.scheme)
-        if proxy and urllib.request.proxy_bypass(self.url.host or ""):
-            proxy = None
+        proxy = proxy_for(str(self.url))
         timeout, jar = aiohttp.ClientTimeout(total=30), aiohttp.DummyCookieJar()
         return aiohttp.ClientSession(timeout=timeout, cookie_jar=jar, proxy=proxy)
 
