@@ -1,6 +1,7 @@
 """Each channel's workspace: its files, and a sandbox that runs code on them."""
 
 from tagmate.runtime.plugins import Registry
+from tagmate.runtime.services import Services
 from tagmate.tools.workspace.documents import Reader
 from tagmate.tools.workspace.files import Files, spill
 from tagmate.tools.workspace.keeping import erase, sweep
@@ -21,3 +22,8 @@ def register(registry: Registry) -> None:
     registry.eraser(erase)
     registry.sweeper(sweep)
     registry.doctor(sandbox.check)
+
+    @registry.on_start
+    async def start(services: Services) -> None:
+        if services.serving:  # The first request needs the answer, which takes a child process.
+            services.tasks.start(sandbox.kind(), "choose a sandbox")
