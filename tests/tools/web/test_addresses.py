@@ -3,7 +3,7 @@
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tagmate.core.errors import ConfigError, ToolError
@@ -116,6 +116,7 @@ def test_any_difference_that_is_sent_makes_another_url(url):
 
 
 @quick
+@example(["[]@"])
 @given(st.lists(st.sampled_from([*"[]():/@#?%.\\ 0x1é\0。", "http://", "a.test", "xn--"])))
 def test_any_text_is_parsed_or_refused_and_parsing_settles(pieces):
     text = "".join(pieces)

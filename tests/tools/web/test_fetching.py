@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import random
 
 import pytest
 from aiohttp import web
@@ -45,6 +46,29 @@ async def test_a_page_becomes_text_with_whole_links(site, fetch, charset):
 async def test_scraps_of_html_are_read(site, fetch, body):
     site.pages["/"] = {"text": body, "content_type": "text/html"}
     assert "Service is up" in await fetch("/")
+
+
+async def test_a_broken_base_address_does_not_cost_the_page(site, fetch):
+    page = ARTICLE.replace("<head>", '<head><base href="http://[">')
+    site.pages["/"] = {"text": page, "content_type": "text/html"}
+    assert "ninth of March" in await fetch("/")
+
+
+@pytest.mark.parametrize("charset", ["punycode", "rot13", "a\0b"])
+def test_a_charset_that_is_not_for_text_is_refused(charset):
+    page = pages.Page(parse_url("docs.test"), "text/html", charset, b"<p>Hello", False)
+    with pytest.raises(ToolError, match="unknown encoding"):
+        pages._from_html(page)
+
+
+def test_any_soup_of_tags_becomes_text():
+    dice = random.Random(0)
+    parts = ["<html>", "<p>", '<a href="', '<base href="', '">', "http://[", "&#1;", "\ufffe"]
+    parts += ["<table>", '<td colspan="99999">', "<!--", '<meta charset="zz">', "<title>", PROSE]
+    for _ in range(150):
+        body = "".join(dice.choices(parts, k=dice.randrange(12))).encode()
+        page = pages.Page(parse_url("docs.test"), "text/html", None, body, False)
+        assert isinstance(pages._from_html(page), str)
 
 
 async def test_a_page_of_very_many_elements_keeps_its_text(site, fetch):

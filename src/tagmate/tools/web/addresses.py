@@ -42,7 +42,7 @@ def parse_url(text: str) -> URL:
             return url.with_host(socket.inet_ntoa(socket.inet_aton(host.rstrip("."))))
         if _HOST.fullmatch(host) and url.host:
             return url
-    except (ValueError, OSError):
+    except (ValueError, IndexError, OSError):  # yarl raises the second for "[]@".
         pass
     raise ToolError("That is not a valid URL.")
 

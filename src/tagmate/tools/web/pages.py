@@ -1,8 +1,10 @@
 """Downloading a page, and turning it into text."""
 
 import asyncio
+import codecs
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 
@@ -53,7 +55,7 @@ async def _request(url: URL, reach: Reach, network: Network) -> Page | URL:
         if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
             try:
                 return parse_url(str(url.join(URL(response.headers["Location"]))))
-            except ValueError:
+            except (ValueError, IndexError):
                 raise ToolError("The page redirects to an invalid URL.") from None
         if response.status >= 300:
             raise ToolError(f"{url.host} answered with HTTP {response.status}.")
@@ -85,10 +87,11 @@ class Reader:
 
 
 def _decoded(page: Page) -> str:
-    try:
-        return page.body.decode(page.charset or "utf-8", "replace").removeprefix("\ufeff")
-    except (LookupError, UnicodeError):
-        raise ToolError(f"The page is in an unknown encoding, {page.charset!r:.40}.") from None
+    with suppress(LookupError, ValueError):
+        charset = codecs.lookup(page.charset or "utf-8").name
+        if charset != "punycode":  # It is for host names, and takes hours over a page.
+            return page.body.decode(charset, "replace").removeprefix("\ufeff")
+    raise ToolError(f"The page is in an unknown encoding, {page.charset!r:.40}.")
 
 
 def _from_html(page: Page) -> str:
@@ -101,7 +104,8 @@ def _from_html(page: Page) -> str:
     title = " ".join((tree.findtext(".//title") or "").split())
     text = None
     if sum(1 for _ in tree.iter()) <= MAX_ELEMENTS:
-        tree.make_links_absolute(str(page.url), handle_failures="discard")
+        with suppress(ValueError):  # A broken <base> costs the page only its relative links.
+            tree.make_links_absolute(str(page.url), handle_failures="discard")
         text = trafilatura.extract(tree, output_format="markdown", include_links=True, fast=True)
     text = text or trafilatura.html2txt(tree)
     return f"Title: {title}\n\n{text}" if title and text else text
