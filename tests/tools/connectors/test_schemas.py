@@ -42,6 +42,13 @@ def test_references_are_written_out_and_odd_arguments_renamed():
     assert len(json.dumps(schema)) < MAX_SCHEMA
 
 
+def test_a_vast_schema_costs_no_more_than_its_size():
+    names = [f"field{n}" for n in range(20_000)]
+    raw = {"properties": {name: {"$ref": "#/large"} for name in names}, "required": names}
+    schema, _ = portable(raw | {"large": {"enum": ["x" * 1_000_000]}})
+    assert schema == {"type": "object", "properties": {}}
+
+
 @quick
 @given(st.sets(st.text("a._é/", max_size=3) | st.text("ab", min_size=60, max_size=70)))
 def test_names_are_valid_and_distinct_in_any_order(names):

@@ -14,6 +14,7 @@ Json = dict[str, Any]
 
 MAX_SCHEMA = 16_000  # Characters.
 _MAX_NODES = 2000
+_NODE = 1000  # Characters of a reference's target that count as one more node.
 _DEPTHS = (10, 5, 3, 2, 1, 0)
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _BOUNDS = ("minimum", "maximum")
@@ -53,6 +54,7 @@ class _Walk:
             return {}
         if isinstance(ref := raw.get("$ref"), str):
             target = self._follow(ref) | {k: v for k, v in raw.items() if k != "$ref"}
+            self._left -= len(repr(target)) // _NODE  # One large part may be named many times.
             if ref in within or len(within) > 20:
                 return _leaf(target)
             return self.node(target, depth, (*within, ref))
@@ -74,14 +76,15 @@ class _Walk:
             node["items"] = self.node(raw.get("items"), depth, within)
         if choices := each(raw.get("anyOf") or raw.get("oneOf")):
             node["anyOf"] = choices
-        required = raw["required"] if isinstance(raw.get("required"), list) else []
+        listed = raw["required"] if isinstance(raw.get("required"), list) else []
+        required = {name for name in listed if isinstance(name, str)}
         for part in each(raw.get("allOf")):
-            required = [*required, *part.pop("required", ())]
+            required.update(part.pop("required", ()))
             if "properties" in part:
                 node["properties"] = part["properties"] | node.get("properties", {})
             node.update(part | node)
-        if required := [name for name in node.get("properties", ()) if name in required]:
-            node["required"] = required
+        if known := [name for name in node.get("properties", ()) if name in required]:
+            node["required"] = known
 
     def _follow(self, ref: str) -> Json:
         start, *steps = ref.split("/")
