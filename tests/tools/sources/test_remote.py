@@ -151,6 +151,16 @@ async def test_mfs_is_held_to_the_channels_scopes(team, shelf, mfs):
     assert await shelf.read('jira://acme/issues.jsonl#{"id":7}') == ["1\tRefunds are stuck."]
 
 
+async def test_an_odd_answer_from_mfs_does_not_take_the_search_with_it(
+    team, shelf, mfs, monkeypatch
+):
+    monkeypatch.setitem(OBJECTS, "jira://acme/issues.jsonl", None)
+    shelf.give('mfs = ["jira://acme"]')
+    await team.say("refunds were discussed")
+    found = await shelf.search("refunds")
+    assert "were discussed" in found and "unknown form" in found
+
+
 async def test_mfs_fails_closed_and_says_so(team, shelf, mfs):
     for scope, said in [
         ("s3://team", "outside MFS_ALLOWED_SCOPES"),

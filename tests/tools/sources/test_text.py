@@ -17,6 +17,9 @@ LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7" + "CANARY" * 2
     [
         'DB_PASSWORD = "CANARY"',
         "  password: CANARY\r\nuser: app",
+        "password: CANARY  \nuser: app",
+        "password: CANARY # was = 1",
+        "password: my-CANARY",
         "export API_KEY=9f8CANARY27c",
         '{"clientSecret": "a CANARY b"}',
         "<password>CANARY42x</password>",
@@ -53,6 +56,23 @@ def test_values_that_look_secret_are_taken_out(text):
 )
 def test_code_and_prose_about_secrets_stay(text):
     assert without_secrets(text, Redactor({})) == text
+
+
+def test_a_very_long_rule_before_a_password_is_read_in_one_pass():
+    text = "-" * 500_000 + "| password: typed_in"
+    assert without_secrets(text, str) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_files_read_the_same_however_they_were_saved(tmp_path, encoding, end):
+    (root := tmp_path / "docs").mkdir()
+    written = {"a.md": "# Café\npassword: sunshine\nEnd", ".gitignore": "x\nb.md\n", "b.md": "No"}
+    for name, text in written.items():
+        (root / name).write_text(text, encoding, newline=end)
+    tree = Tree(root, (), load_settings(environ={"DATA_DIR": str(tmp_path / "data")}), str)
+    assert [entry.path for entry in tree.walk()] == [".gitignore", "a.md"]
+    assert tree.read("a.md").text == "# Café\npassword: [redacted]\nEnd"
 
 
 def test_files_are_split_at_headings_and_definitions():

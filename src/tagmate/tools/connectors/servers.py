@@ -8,22 +8,17 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
-from pydantic_core import PydanticCustomError
 
 from tagmate.config.channels import DEFAULT, ChannelConfig, Layer
 from tagmate.config.policy import Section
 from tagmate.config.settings import Span, lowered
 from tagmate.core.errors import ConfigError
 from tagmate.core.secrets import Redactor
+from tagmate.tools.entries import REFERENCE, bad, check_references, distinct
 
 MAX_SERVERS = 50  # In one file.
 
-_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _SECRET_NAME = re.compile(r"auth(?!or(?!i[sz]))|key|token|secret|password|cookie", re.IGNORECASE)
-
-
-def _bad(reason: str) -> PydanticCustomError:
-    return PydanticCustomError("server", "{reason}", {"reason": reason})
 
 
 def slug(name: str) -> str:
@@ -33,7 +28,7 @@ def slug(name: str) -> str:
 
 def _name(name: str) -> str:
     if not 0 < len(slug(name)) <= 32:
-        raise _bad("a name needs 1 to 32 letters or digits")
+        raise bad("a name needs 1 to 32 letters or digits")
     return slug(name)
 
 
@@ -43,13 +38,13 @@ def _folder(name: str) -> str:
         return name.upper()
     if re.fullmatch(r"[a-z]+-\S+", name):
         return name
-    raise _bad("list channels by folder, such as C01234ABC: anyone can give a channel a name")
+    raise bad("list channels by folder, such as C01234ABC: anyone can give a channel a name")
 
 
 def _references(value: Any) -> Any:
     value = str(value) if type(value) is int else value
-    if isinstance(value, str) and "${" in _REFERENCE.sub("", value):
-        raise _bad("write a reference to a variable as ${NAME}")
+    if isinstance(value, str):
+        check_references(value)
     return value
 
 
@@ -86,15 +81,15 @@ class Server(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if bool(self.url) == bool(self.command):
-            raise _bad("a server needs either url or command")
+            raise bad("a server needs either url or command")
         kind = "url" if self.url else "command"
         foreign = {"args", "env", "cwd"} if self.url else {"headers", "oauth", "scopes"}
         if self.transport and (self.transport == "stdio") == bool(self.url):
             foreign.add("transport")
         if stray := sorted(key for key in foreign if getattr(self, key)):
-            raise _bad(f"{stray[0]} doesn't go with {kind}")
+            raise bad(f"{stray[0]} doesn't go with {kind}")
         if self.url and "${" not in self.url and not _endpoint(self.url):
-            raise _bad("url must be such as https://example.com/mcp")
+            raise bad("url must be such as https://example.com/mcp")
         return self
 
     @property
@@ -117,7 +112,7 @@ class Server(Section):
                     redact.watch(variable)
                 return env[variable].strip()
 
-            filled = _REFERENCE.sub(value, text)
+            filled = REFERENCE.sub(value, text)
             if _SECRET_NAME.search(name):
                 redact.add(filled)
             return filled
@@ -148,14 +143,7 @@ class Server(Section):
         return server
 
 
-def _distinct(servers: list[Server]) -> list[Server]:
-    names = [server.name for server in servers]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise _bad(f"two servers are called {twice}")
-    return servers
-
-
-Servers = Annotated[list[Server], Field(max_length=MAX_SERVERS), AfterValidator(_distinct)]
+Servers = Annotated[list[Server], Field(max_length=MAX_SERVERS), distinct("servers")]
 Switches = dict[
     Annotated[str, AfterValidator(slug)],
     Annotated[Literal["allow", "deny"], BeforeValidator(lowered)],

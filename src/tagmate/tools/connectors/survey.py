@@ -3,26 +3,19 @@
 import asyncio
 from collections.abc import Iterator
 
-from tagmate.config.channels import ChannelFiles
 from tagmate.core.checks import Check
-from tagmate.core.errors import ConfigError
 from tagmate.runtime.plugins import Registry
 from tagmate.tools.connectors.link import Link, load_sdk
 from tagmate.tools.connectors.pool import Pool
 from tagmate.tools.connectors.servers import Offer, defined
+from tagmate.tools.entries import layers
 
 _AT_ONCE = 8
 
 
 def definitions(registry: Registry) -> Iterator[Offer]:
-    """A file that can't be read is passed over: the runs and checks that need it report it."""
-    files = ChannelFiles(registry.settings, registry.schemas)
-    for folder in sorted(registry.settings.channels_dir.glob("*/")):
-        try:
-            layer = files.layer(folder.name)
-        except ConfigError:
-            continue
-        yield from (Offer(server, folder.name, True) for server in defined(layer))
+    for folder, layer in layers(registry):
+        yield from (Offer(server, folder, True) for server in defined(layer))
 
 
 async def check_all(registry: Registry, offers: list[Offer] | None = None) -> list[Check]:

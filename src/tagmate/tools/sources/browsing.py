@@ -8,6 +8,7 @@ from pydantic import Field
 
 from tagmate.core.errors import ToolError
 from tagmate.runtime.context import Context
+from tagmate.tools.decoding import caveat
 from tagmate.tools.sources.definitions import Source, SourceError, given
 from tagmate.tools.sources.mfs import Mfs, within
 from tagmate.tools.sources.survey import open_tree
@@ -54,7 +55,8 @@ async def read_source(ctx: Context, path: Where, line: Position = 1, column: Pos
     content = await asyncio.to_thread(lambda: open_tree(source, registry).read(rest))
     if content.text is None:
         raise ToolError("That file is not text.")
-    return _page(_lines(content.text)[line - 1 :], line, column)
+    page = _page(_lines(content.text)[line - 1 :], line, column)
+    return page + caveat(page)
 
 
 def _resolve(ctx: Context, path: str) -> tuple[Source, str]:

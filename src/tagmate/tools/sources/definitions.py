@@ -6,38 +6,31 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
-from pydantic_core import PydanticCustomError
 
 from tagmate.config.channels import ChannelConfig, Layer
 from tagmate.config.policy import Section
 from tagmate.core.chat import Channel
 from tagmate.core.errors import TagmateError
+from tagmate.tools.entries import REFERENCE, bad, check_references, distinct
 
 MAX_SOURCES = 50  # In one file.
-
-_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 class SourceError(TagmateError):
     """A source, or a path in it, can't be read. The text is fit for a prompt."""
 
 
-def _bad(reason: str) -> PydanticCustomError:
-    return PydanticCustomError("source", "{reason}", {"reason": reason})
-
-
 def _name(name: str) -> str:
     name = "-".join(name.lower().split())
     if not re.fullmatch(r"\w[\w.-]{0,39}", name):
-        raise _bad("a name is 1 to 40 letters, digits, dots, - and _")
+        raise bad("a name is 1 to 40 letters, digits, dots, - and _")
     return name
 
 
 def _text(text: str) -> str:
-    if "${" in _REFERENCE.sub("", text):
-        raise _bad("write a reference to a variable as ${NAME}")
+    check_references(text)
     if re.search(r"[\x00-\x1f]", text):
-        raise _bad("it holds a control character")
+        raise bad("it holds a control character")
     return text.strip()
 
 
@@ -58,13 +51,13 @@ class Source(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if sum(map(bool, (self.path, self.git, self.mfs))) != 1:
-            raise _bad("a source needs exactly one of path, git and mfs")
+            raise bad("a source needs exactly one of path, git and mfs")
         if self.path and not self.path.startswith(("~", "${")) and not Path(self.path).root:
-            raise _bad("path must be absolute, such as /srv/handbook; a URL goes in git")
+            raise bad("path must be absolute, such as /srv/handbook; a URL goes in git")
         if not self.git and (self.branch or self.username or self.token):
-            raise _bad("branch, username and token go only with git")
+            raise bad("branch, username and token go only with git")
         if self.mfs and self.ignore:
-            raise _bad("ignore doesn't go with mfs; list narrower scopes")
+            raise bad("ignore doesn't go with mfs; list narrower scopes")
         return self
 
     @property
@@ -72,14 +65,7 @@ class Source(Section):
         return "mfs" if self.mfs else "git" if self.git else "folder"
 
 
-def _distinct(sources: list[Source]) -> list[Source]:
-    names = [source.name for source in sources]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise _bad(f"two sources are called {twice}")
-    return sources
-
-
-Sources = Annotated[list[Source], Field(max_length=MAX_SOURCES), AfterValidator(_distinct)]
+Sources = Annotated[list[Source], Field(max_length=MAX_SOURCES), distinct("sources")]
 
 
 def defined(layer: Layer) -> dict[str, Source]:
@@ -97,4 +83,4 @@ def fill(text: str, env: Mapping[str, str]) -> str:
             return found.strip()
         raise SourceError(f"The variable {reference[1]} is not set.")
 
-    return _REFERENCE.sub(value, text)
+    return REFERENCE.sub(value, text)

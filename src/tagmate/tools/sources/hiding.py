@@ -31,7 +31,8 @@ _ASSIGNED = re.compile(
 _REFERENCE = re.compile(r"\$\{.*\}|\$[A-Z_]+|\{.*\}|<.*>|%\(?\w*\)?s|\W*|\[redacted\].*")
 # An unquoted value that is an expression or a word, as in `token = self.next_token()`.
 _CODE = re.compile(r"[(\[{*&]*(?:[A-Za-z_]+\d?(?:[.(\[].*)?|[A-Za-z_-]+)[,;:)\]}]*")
-_SETTING = re.compile(r"[ \t-]*(?:export )?[\w.-]*")
+_SETTING = re.compile(r"[ \t-]*+(?:export )?[\w.-]*")
+_LINE_END = re.compile(r"\s*+(?:[#;]|$)")
 # Each shape comes with text that it must contain, since `in` is far quicker than a search.
 _SHAPES = (
     ("://", r"://[^\s:/@]{0,200}:(?P<value>(?!\$\{)[^\s/]{1,400})@"),
@@ -78,10 +79,11 @@ def _assigned(found: re.Match[str]) -> str:
         # `password: sunshine` on a line of its own is a setting; `password = typed` is code.
         line = found.string
         setting = (
-            found.end() == len(line)
+            found.start() < 400  # So that a very long line is not read again for each match.
+            and _LINE_END.match(line, found.end())
             and _SETTING.fullmatch(line, 0, found.start())
-            and value.isalnum()
-            and " = " not in line
+            and value.replace("-", "").isalnum()
+            and " = " not in found[0]
         )
         if not (setting and (password or len(value) >= 16)):
             return found[0]

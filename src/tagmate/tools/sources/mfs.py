@@ -1,6 +1,8 @@
 """An MFS server, which keeps its own index. It enforces no scopes, so every URI is checked here."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, zip_longest
 from typing import Any
 from urllib.parse import unquote
@@ -12,6 +14,7 @@ from tagmate.runtime.plugins import Registry
 from tagmate.tools.sources.definitions import Source, SourceError
 from tagmate.tools.sources.hiding import is_hidden, without_secrets
 from tagmate.tools.sources.tree import NOT_THERE
+from tagmate.tools.web.network import read_body
 
 MAX_ANSWER_BYTES = 8 << 20
 _SECONDS = 15
@@ -25,6 +28,14 @@ def within(uri: str, scopes: list[str]) -> bool:
             if not any(name in ("", ".", "..") or is_hidden(name) for name in names):
                 return True
     return False
+
+
+@contextmanager
+def _understood() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError):
+        raise SourceError("MFS gave an answer of an unknown form. Check MFS_URL.") from None
 
 
 class Mfs:
@@ -48,28 +59,33 @@ class Mfs:
 
     async def search(self, query: str, limit: int) -> list[Hit]:
         """The best of each scope in turn."""
-        found = await asyncio.gather(*(self._search(s, query, limit) for s in self.scopes))
-        return [hit for hit in chain(*zip_longest(*found)) if hit]
+        with _understood():
+            found = await asyncio.gather(*(self._search(s, query, limit) for s in self.scopes))
+            return [hit for hit in chain(*zip_longest(*found)) if hit]
 
     async def listing(self, uri: str) -> list[str]:
-        uri = await self._admit(uri)
-        return [
-            f"{uri}/{entry['name']}{'/' * (entry['type'] == 'dir')}"
-            for entry in (await self._get("ls", path=uri))["entries"]
-            if within(f"{uri}/{entry['name']}", self.scopes)
-            # Of a folder, MFS lists ignored files too.
-            and (entry["type"] == "dir" or entry.get("indexable") or not uri.startswith("file:"))
-        ]
+        with _understood():
+            uri = await self._admit(uri)
+            return [
+                f"{uri}/{entry['name']}{'/' * (entry['type'] == 'dir')}"
+                for entry in (await self._get("ls", path=uri))["entries"]
+                if within(f"{uri}/{entry['name']}", self.scopes)
+                # Of a folder, MFS lists ignored files too.
+                and (
+                    entry["type"] == "dir" or entry.get("indexable") or not uri.startswith("file:")
+                )
+            ]
 
     async def read(self, uri: str, first: int, count: int) -> str:
         """Lines from `first` on. `uri#{"id": 7}` is one record."""
-        uri, mark, record = uri.partition("#{")
-        uri = await self._admit(uri)
-        if uri.startswith("file:") and uri not in await self.listing(uri.rpartition("/")[0]):
-            raise SourceError(NOT_THERE)
-        which = {"locator": "{" + record} if mark else {"range": f"{first}:{first + count}"}
-        text = await self._hidden((await self._get("cat", path=uri, **which))["content"])
-        return "\n".join(text.split("\n")[first - 1 :]) if mark else text
+        with _understood():
+            uri, mark, record = uri.partition("#{")
+            uri = await self._admit(uri)
+            if uri.startswith("file:") and uri not in await self.listing(uri.rpartition("/")[0]):
+                raise SourceError(NOT_THERE)
+            which = {"locator": "{" + record} if mark else {"range": f"{first}:{first + count}"}
+            text = await self._hidden((await self._get("cat", path=uri, **which))["content"])
+            return "\n".join(text.split("\n")[first - 1 :]) if mark else text
 
     async def _search(self, scope: str, query: str, limit: int) -> list[Hit]:
         await self._admit(scope)
@@ -103,17 +119,15 @@ class Mfs:
         import aiohttp
 
         headers = {"Authorization": f"Bearer {self._token.strip()}"} if self._token else {}
-        body = bytearray()
         try:
             async with (
                 asyncio.timeout(_SECONDS),
                 aiohttp.ClientSession(headers=headers) as session,
                 session.get(f"{self._url}/v1/{what}", params=query, allow_redirects=False) as reply,
             ):
-                async for chunk in reply.content.iter_any():
-                    body += chunk
-                    if len(body) > MAX_ANSWER_BYTES:
-                        raise SourceError(f"MFS sent more than {MAX_ANSWER_BYTES >> 20} MB.")
+                body, cut = await read_body(reply, MAX_ANSWER_BYTES)
+            if cut:
+                raise SourceError(f"MFS sent more than {MAX_ANSWER_BYTES >> 20} MB.")
             answer = orjson.loads(body)
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise SourceError(f"MFS did not answer ({type(error).__name__}).") from None

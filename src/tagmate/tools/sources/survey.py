@@ -4,10 +4,9 @@ import asyncio
 import os
 from pathlib import Path
 
-from tagmate.config.channels import ChannelFiles
 from tagmate.core.checks import Check
-from tagmate.core.errors import ConfigError
 from tagmate.runtime.plugins import Registry
+from tagmate.tools.entries import layers
 from tagmate.tools.sources import git
 from tagmate.tools.sources.definitions import Source, SourceError, defined, fill
 from tagmate.tools.sources.indexing import MAX_FILES
@@ -28,15 +27,9 @@ def open_tree(source: Source, registry: Registry) -> Tree:
 
 
 def definitions(registry: Registry, *, strict: bool = False) -> list[tuple[str, Source]]:
-    """Each source, with the folder that defines it. Unless `strict`, broken files are skipped."""
-    files, found = ChannelFiles(registry.settings, registry.schemas), []
-    for folder in sorted(registry.settings.channels_dir.glob("*/")):
-        try:
-            found += [(folder.name, s) for s in defined(files.layer(folder.name)).values()]
-        except ConfigError:
-            if strict:
-                raise
-    return found
+    """Each source, with the folder that defines it."""
+    found = layers(registry, strict=strict)
+    return [(folder, source) for folder, layer in found for source in defined(layer).values()]
 
 
 async def check_all(registry: Registry) -> list[Check]:

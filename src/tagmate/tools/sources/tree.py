@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tagmate.config.settings import Settings
+from tagmate.tools.decoding import decode
 from tagmate.tools.sources.definitions import SourceError
 from tagmate.tools.sources.hiding import Rule, is_hidden, is_ignored, parse_rules, without_secrets
 
@@ -74,10 +75,10 @@ class Tree:
             if info.st_size > MAX_FILE_BYTES:
                 raise SourceError(f"That file is over the limit of {MAX_FILE_BYTES >> 20} MB.")
             content = os.read(fd, info.st_size)
-        if b"\0" in content:
+        text = decode(content)
+        if text is None or "\0" in text:  # A NUL far in is still a sign of a binary file.
             return Content(None, _stamp(info))
-        text = without_secrets(content.decode("utf-8-sig", "replace"), self._clean)
-        return Content(text, _stamp(info))
+        return Content(without_secrets(text, self._clean), _stamp(info))
 
     def _walk(self, folder: _Folder) -> Iterator[Entry]:
         for entry in self._entries(folder):
@@ -186,7 +187,9 @@ def _rules(fd: int, folder: str) -> tuple[Rule, ...]:
             if info.st_size > 256 << 10:
                 raise OSError(0, f"{name} is larger than 256 KB")
             if stat.S_ISREG(info.st_mode):
-                lines += os.read(file, info.st_size).decode("utf-8-sig", "replace").splitlines()
+                if (text := decode(os.read(file, info.st_size))) is None:
+                    raise OSError(0, f"{name} is not text")
+                lines += text.split("\n")
         finally:
             os.close(file)
     return parse_rules(lines, folder) if lines else ()

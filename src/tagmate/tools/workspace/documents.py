@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import codecs
 import json
 import re
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from functools import partial
 from tagmate.core.errors import ToolError
 from tagmate.core.model import Image
 from tagmate.runtime.tool import Output
+from tagmate.tools.decoding import caveat, decode
 from tagmate.tools.workspace.children import Places, own_python, supervise
 from tagmate.tools.workspace.limits import MB
 
@@ -40,8 +40,8 @@ class Reader:
         if kind and not path.lower().endswith(".txt"):
             text, images = await self._extract(kind, content, wanted)
         else:
-            text, note = await asyncio.to_thread(_decode, content)
-            total = f" of {len(text):,}"
+            text = await asyncio.to_thread(_decode, content)
+            total, note = f" of {len(text):,}", caveat(text)
         if offset and offset >= len(text):
             return Output(f"There is nothing past character {len(text):,}.")
         start = max(offset - _OVERLAP, 0)
@@ -83,17 +83,11 @@ def _shared(one: str, other: str) -> int:
     return next((n for n, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
-def _decode(content: bytes) -> tuple[str, str]:
-    """The text, and a note if some of it was lost."""
+def _decode(content: bytes) -> str:
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise Unreadable(
             "it is an old or password-protected Office file; save it as .docx or .xlsx"
         )
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    head = text[:8000]
-    # A stray NUL, as in a database's export, does not make it binary.
-    if "\0" in head and head.count("\0") + head.count("\ufffd") > 2 + len(head) // 100:
+    if (text := decode(content)) is None:
         raise Unreadable("it is not text, PDF, Word, Excel or a common kind of image")
-    note = "\n[This is not UTF-8: \ufffd stands for letters in another encoding, such as cp1252.]"
-    return text.replace("\r\n", "\n").replace("\r", "\n"), note * ("\ufffd" in text)
+    return text
