@@ -53,6 +53,7 @@ COMMANDS = (
     *_each("skills", "list", "approve draft-1", "reject draft-2", then=_HERE),
     *_each("skills", "show", "archive", "restore", "undo", "history", then=f" job-7{_HERE}"),
     f"skills delete job-7{_HERE}",
+    "skills list -c local-docs",  # Its tools.toml needs every plugin loaded.
     *_each("ambient", "dry-run", "on", "status", "log", "off", then=_HERE),
     *_each("schedules", "list", "pause 1", "resume 1", "run 1", "delete 2", then=_HERE),
     *_each("webhooks", "list", "bots", then=_HERE),
@@ -123,7 +124,7 @@ async def prepare(team: Team, runs: int) -> dict[str, int]:
     await prepare_data(team, runs)
     for n in (1, 2):
         team.write(LARGE.folder, f"skills/draft-{n}.md", f"---\nstatus: draft\n---\nDo {n}.")
-    team.write(LARGE.folder, "tools.toml", f'[[source]]\nname = "api"\npath = "{team.home}/api"')
+    team.write("local-docs", "tools.toml", f'[[source]]\nname = "api"\npath = "{team.home}/api"')
     for folder, files in (
         _EXPORTS | {name: {"README.md": name} for name in ("api", "web")}
     ).items():

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -97,7 +97,12 @@ class App:
             listener.result()
 
 
-def load_registry(settings: Settings, redact: Redactor, extra: Iterable[Plugin] = ()) -> Registry:
+def load_registry(
+    settings: Settings,
+    redact: Redactor,
+    extra: Iterable[Plugin] = (),
+    only: Collection[str] | None = None,
+) -> Registry:
     """Built-in plugins load first, so that no other can take their names."""
     registry = Registry(settings, redact)
     controls.register(registry)
@@ -108,7 +113,8 @@ def load_registry(settings: Settings, redact: Redactor, extra: Iterable[Plugin] 
             points.select(group=group), key=lambda p: (not p.module.startswith("tagmate."), p.name)
         )
         for point in ours_first:
-            registry.load(point.name, partial(load, point))
+            if only is None or point.name in only:
+                registry.load(point.name, partial(load, point))
     for plugin in extra:
         registry.load(plugin.__name__, plugin)
     return registry
@@ -124,11 +130,13 @@ async def running(
     role: Role | None = None,
     observer: Observer = NOBODY,
     mendable: bool = False,
+    only: Collection[str] | None = None,
 ) -> AsyncIterator[App]:
     """A live Tagmate. Without `serving`, it has local channels only and can run beside a server.
 
     In a cluster it has one `role`, or else all of them. A gateway first waits for its turn.
     If `mendable`, it starts even if none of its chat platforms can be opened.
+    With `only` some plugins, it is for looking: it takes up no run and no timer.
     """
     if role and not settings.temporal_address:
         raise ConfigError("Roles need TEMPORAL_ADDRESS and DATABASE_URL: see docs/cluster.md.")
@@ -150,7 +158,7 @@ async def running(
         if not role:
             owner = stack.enter_context(recovery.ownership(settings.data_dir, serving=serving))
         migrate(settings.store)
-        registry = load_registry(settings, redact, plugins)
+        registry = load_registry(settings, redact, plugins, only)
         local = _add_platforms(registry, serving)
         if not mendable:
             _require_a_platform(registry)
@@ -168,7 +176,7 @@ async def running(
         if member:
             await stack.enter_async_context(member.joined(services, app.board))
             app.vital.extend(member.vital)
-        if leads or not serving:
+        if (leads or not serving) and only is None:
             await services.db.write(recovery.recover, services)
             stack.callback(services.tasks.start(timers.keep_time(services), "timers").cancel)
         if leads:

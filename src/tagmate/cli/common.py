@@ -10,15 +10,19 @@ A command that acts on a channel reads:
 
 import contextlib
 import itertools
+import os
 import re
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from tagmate.core.errors import ConfigError
+
 if TYPE_CHECKING:
-    from tagmate.app import App, Plugin, Role
+    from tagmate.app import App, Role
     from tagmate.config.settings import Settings
     from tagmate.core.observing import Observer
     from tagmate.runtime.context import Scope
@@ -48,6 +52,11 @@ def show(text: str, otherwise: str = "") -> None:
 def say(text: str) -> None:
     """Tell the person something, on standard error."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def expanded(path: str | Path) -> Path:
+    """Unlike `Path.expanduser`, it leaves a `~name` that is nobody's as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def settings(ctx: typer.Context) -> "Settings":
@@ -107,11 +116,10 @@ async def opened(
     settings: "Settings",
     *,
     serving: bool = False,
-    plugins: Iterable["Plugin"] = (),
-    log_level: int | None = None,
     role: "Role | None" = None,
     observer: "Observer | None" = None,
     mendable: bool = False,
+    only: Collection[str] | None = None,
 ) -> AsyncIterator["App"]:
     """A live Tagmate with its logs set up. Unless `serving`, it can run beside a server."""
     import logging
@@ -122,8 +130,8 @@ async def opened(
     from tagmate.core.secrets import Redactor
 
     redact, form = Redactor(settings.env), settings.tagmate_log_format if serving else "text"
-    configure_logs(redact, log_level or (logging.INFO if serving else logging.ERROR), form)
-    how: dict[str, Any] = {"plugins": plugins, "role": role, "observer": observer or NOBODY}
+    configure_logs(redact, logging.INFO if serving else logging.ERROR, form)
+    how: dict[str, Any] = {"only": only, "role": role, "observer": observer or NOBODY}
     async with running(settings, serving=serving, redact=redact, mendable=mendable, **how) as app:
         yield app
 
@@ -143,13 +151,44 @@ async def operator_scope(services: "Services", name: str) -> "Scope":
     return Scope(services, channel_id, channel, shell_user())
 
 
-def in_channel(ctx: typer.Context, name: str, work: Callable[["Scope"], Awaitable[T]]) -> T:
-    """Do `work` as the operator in a channel, whether or not a server is running."""
+async def _scope(services: "Services", name: str | None) -> "Scope":
+    if name is not None:
+        return await operator_scope(services, name)
+    from tagmate.commands.limits import outside_channels
+    from tagmate.platforms.local.names import shell_user
+
+    return outside_channels(services, shell_user())
+
+
+def in_channel(ctx: typer.Context, name: str | None, work: Callable[["Scope"], Awaitable[T]]) -> T:
+    """Do `work` as the operator in a channel, or in none, whether or not a server is running."""
 
     async def there(services: "Services") -> T:
-        return await work(await operator_scope(services, name))
+        return await work(await _scope(services, name))
 
     return with_services(settings(ctx), there)
+
+
+def read_channel(
+    ctx: typer.Context, name: str | None, plugin: str, look: Callable[["Scope"], Awaitable[T]]
+) -> T:
+    """As `in_channel`, but sooner, since only the plugin that is looked at is loaded."""
+
+    async def main() -> T:
+        async with opened(settings(ctx), only=[plugin]) as app:
+            if _readable(scope := await _scope(app.services, name)):
+                return await look(scope)
+        async with opened(settings(ctx)) as app:  # Its files have other plugins' tables, or faults.
+            return await look(await _scope(app.services, name))
+
+    return run(main())
+
+
+def _readable(scope: "Scope") -> bool:
+    try:
+        return scope.config is not None
+    except ConfigError:
+        return False
 
 
 def with_services(settings: "Settings", work: Callable[["Services"], Awaitable[T]]) -> T:

@@ -223,7 +223,7 @@ def named_project(tx: "Tx", rules: "Rules | None", written: str) -> "Project":
     """A known name comes before a folder. With `rules`, a new folder is registered."""
     from tagmate.hub import folders, projects, registering
 
-    path = Path(written).expanduser()
+    path = common.expanded(written)
     if any(known.is_called(written) for known in projects.all_projects(tx)) or not path.is_dir():
         return projects.find_project(tx, written)
     root = folders.project_root(str(path))

@@ -56,7 +56,7 @@ def log(
         found = await changes.decisions(scope, limit)
         return [commands.decision_line(decision, zone, "“{}”".format) for decision in found]
 
-    common.show("\n".join(common.in_channel(ctx, channel, work)), "No decisions.")
+    common.show("\n".join(common.read_channel(ctx, channel, "ambient", work)), "No decisions.")
 
 
 def _show(ctx: typer.Context, channel: str, mode: "Mode | None") -> None:
@@ -67,4 +67,7 @@ def _show(ctx: typer.Context, channel: str, mode: "Mode | None") -> None:
         common.say(f"In #{scope.channel.name or scope.channel.id} ({scope.channel.folder}):")
         return commands.status_lines(now)
 
-    common.show("\n".join(common.in_channel(ctx, channel, work)))
+    if mode:
+        common.show("\n".join(common.in_channel(ctx, channel, work)))
+    else:
+        common.show("\n".join(common.read_channel(ctx, channel, "ambient", work)))

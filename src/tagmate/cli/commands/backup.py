@@ -39,7 +39,7 @@ def backup(
 
     async def main() -> "tuple[Path, Manifest]":
         async with _opened(settings) as services:
-            return await back_up(services, shell_user(), path.expanduser(), secrets=secrets)
+            return await back_up(services, shell_user(), common.expanded(path), secrets=secrets)
 
     written, manifest = common.run(main())
     print(written)
@@ -61,9 +61,11 @@ def restore(
     from tagmate.platforms.local.names import shell_user
 
     if check:
-        return print(f"The backup is sound: {_contents(backups.check(path.expanduser()))}.")
+        return print(f"The backup is sound: {_contents(backups.check(common.expanded(path)))}.")
     settings = common.settings(ctx)
-    work = backups.restore(settings, shell_user(), path.expanduser(), _opened, overwrite=overwrite)
+    work = backups.restore(
+        settings, shell_user(), common.expanded(path), _opened, overwrite=overwrite
+    )
     done = common.run(work)
     print(f"Restored {_contents(done.manifest)}, into {settings.data_dir}.")
     if done.erased:

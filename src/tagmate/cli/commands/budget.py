@@ -1,8 +1,7 @@
 """`tagmate budget`: a channel's limits, and the installation's."""
 
 import re
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,9 +10,7 @@ from tagmate.cli.common import ChannelOption
 
 if TYPE_CHECKING:
     from tagmate.commands.limits import Level
-    from tagmate.runtime.context import Scope
 
-T = TypeVar("T")
 
 Limit = Annotated[str, typer.Argument(help="Such as max_usd_per_month.")]
 Installation = Annotated[bool, typer.Option("--installation", help="For all channels together.")]
@@ -37,7 +34,7 @@ def show(ctx: typer.Context, channel: ChannelOption = "") -> None:
         return
     from tagmate.commands import budget, limits
 
-    standing = _as_operator(ctx, channel, limits.standing)
+    standing = common.read_channel(ctx, channel or None, "commands", limits.standing)
     _print(budget.describe(standing, "This channel" if channel else "This installation"))
     for wait in standing.waiting:
         _print(f"- Run {wait.run.id} in {wait.run.place.channel.folder}: {wait.words}")
@@ -55,8 +52,8 @@ def set_limit(
     from tagmate.commands import budget, limits
 
     level = _level(channel, default, installation)
-    changed = _as_operator(
-        ctx, channel, lambda scope: limits.set_limit(scope, limit, amount, level)
+    changed = common.in_channel(
+        ctx, channel or None, lambda scope: limits.set_limit(scope, limit, amount, level)
     )
     _print(budget.changed(*changed))
     if changed[1] == 0:
@@ -74,7 +71,9 @@ def reset(
     from tagmate.commands import limits
 
     level = _level(channel, default, installation)
-    key = _as_operator(ctx, channel, lambda scope: limits.reset_limit(scope, limit, level))
+    key = common.in_channel(
+        ctx, channel or None, lambda scope: limits.reset_limit(scope, limit, level)
+    )
     _print(f"{key} is no longer set there.")
 
 
@@ -95,23 +94,12 @@ def grant(
         raise typer.BadParameter("Name a --channel, or choose --installation with no --run.")
     if not amount and not run:  # Most likely a shell has taken $5 for a variable.
         raise typer.BadParameter("Say how much, such as 500k or 5usd, or name a --run.")
-    granted = _as_operator(
+    granted = common.in_channel(
         ctx,
-        channel,
+        channel or None,
         lambda s: limits.grant(s, amount, limit=limit, installation=installation, run_id=run),
     )
     _print(f"Granted. {budget.line(granted)}.")
-
-
-def _as_operator(ctx: typer.Context, channel: str, work: Callable[["Scope"], Awaitable[T]]) -> T:
-    if channel:
-        return common.in_channel(ctx, channel, work)
-    from tagmate.commands.limits import outside_channels
-    from tagmate.platforms.local.names import shell_user
-
-    return common.with_services(
-        common.settings(ctx), lambda services: work(outside_channels(services, shell_user()))
-    )
 
 
 def _level(channel: str, default: bool, installation: bool) -> "Level":

@@ -44,7 +44,7 @@ def register(app: typer.Typer) -> None:
 
 def _command(source: str) -> Callable[..., None]:
     def command(ctx: typer.Context, path: Source, no_vectors: NoVectors = False) -> None:
-        _run(ctx, source, path.expanduser(), vectors=not no_vectors)
+        _run(ctx, source, common.expanded(path), vectors=not no_vectors)
 
     return command
 

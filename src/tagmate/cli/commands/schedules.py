@@ -18,7 +18,7 @@ def list_schedules(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) ->
     """List the schedules: number, state, times, creator and instruction."""
     from tagmate.proactive.schedules import changes, commands
 
-    found = common.in_channel(ctx, channel, changes.list_schedules)
+    found = common.read_channel(ctx, channel, "schedules", changes.list_schedules)
     rows = (
         (s.id, commands.state(s), commands.timing(s), s.creator_name, s.instruction) for s in found
     )

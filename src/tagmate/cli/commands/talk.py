@@ -83,7 +83,7 @@ def chat(ctx: typer.Context, channel: ChannelName = "general") -> None:
 
 def _attach(talk: "Talk", typed: str) -> bool:
     """A file dragged into a terminal arrives quoted, or with its spaces escaped."""
-    path = Path(os.path.expanduser(typed.strip().strip("'\"").replace("\\ ", " ")))  # noqa: PTH111
+    path = common.expanded(typed.strip().strip("'\"").replace("\\ ", " "))
     try:
         talk.attach(path)
     except TagmateError as error:
@@ -95,7 +95,7 @@ def _attach(talk: "Talk", typed: str) -> bool:
 
 def _next_message(editing: bool) -> str | None:
     try:
-        text = input("> " if editing else "").strip()
+        text = input("> " if editing else "").removeprefix("\ufeff").strip()
     except KeyboardInterrupt:
         if not sys.stdin.isatty():
             raise

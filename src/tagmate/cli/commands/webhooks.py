@@ -40,12 +40,12 @@ def list_webhooks(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> 
             common.say(f"No webhooks. Add a [[webhook]] to {scope.folder / 'tools.toml'}.")
         return broken
 
-    sys.exit(common.in_channel(ctx, channel, show))
+    sys.exit(common.read_channel(ctx, channel, "events", show))
 
 
 def bots(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     """List the bots that have written in the channel, with the ids that alerts take."""
     from tagmate.proactive.events import alerts
 
-    found = common.in_channel(ctx, channel, alerts.known_bots)
+    found = common.read_channel(ctx, channel, "events", alerts.known_bots)
     reports.tabbed(found.items(), "No bot has written here.")
