@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from datetime import UTC, datetime, tzinfo
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+from weakref import WeakKeyDictionary
 
+from tagmate.core.chat import MENTION
 from tagmate.core.errors import TagmateError
 from tagmate.core.search import MESSAGE, Embedder, Hit
 from tagmate.core.tasks import Tasks
@@ -16,12 +18,18 @@ from tagmate.recall.indexer import Indexer
 from tagmate.recall.shelving import Timelines
 from tagmate.store.database import Database, Tx
 
+if TYPE_CHECKING:
+    from tagmate.recall.deck import Deck
+
 __all__ = ["KINDS", "Embedders", "Progress", "Search"]
 
 KINDS = (MESSAGE, "fact", "source")
 MAX_QUERY = 2000  # Characters; the rest is ignored.
 # How long a query's vector is waited for, before going by words.
 RANK_SECONDS, FIND_SECONDS = 0.1, 3.0
+_KEPT_CARDS = 20_000  # In memory, over all channels: about 3 kB each.
+
+_Meaning = tuple["Array | None", float]  # A vector, and the cosine of unrelated texts.
 
 
 class Embedders(Protocol):
@@ -38,6 +46,8 @@ class Search:
         self._db, self._embedders = db, embedders
         self._indexer = Indexer(db, embedders.of if embedders else None)
         self._timelines = Timelines()
+        self._decks: dict[int, Deck] = {}
+        self._asked = WeakKeyDictionary[object, tuple[object, _Meaning]]()
         self._tasks = Tasks()
         self._large = asyncio.Lock()  # Searches must not take every reader from the replies.
         # Has the last word on hits from sources, and may add some. Without it there are none.
@@ -80,12 +90,16 @@ class Search:
         return [hit for hit in hits if hit.kind != "source"]
 
     async def rank(self, channel_id: int, kind: str, text: str, limit: int = 10) -> list[Hit]:
-        if not (models := await self._models(channel_id, [kind])):
+        """Of one kind of document."""
+        if not (deck := await self._db.read(self._deck, channel_id, kind)):
             return []
-        text, vector = _usable(text), None
-        if (embedder := await self._embedder(channel_id, models)) and embedder.instant:
-            vector = await _embed(embedder, text[:400], RANK_SECONDS)
-        return await self._db.read(self._read, channel_id, text, [kind], limit, vector, embedder)
+        text, task = _usable(text), asyncio.current_task()
+        asked = channel_id, deck.shelf.model, " ".join(MENTION.sub(" ", text).split())[:400]
+        assert task
+        # A run ranks facts and then skills by the same request, which is embedded once.
+        if task not in self._asked or self._asked[task][0] != asked:
+            self._asked[task] = asked, await self._meaning(*asked)
+        return deck.best(text, *self._asked[task][1], limit)
 
     async def finish(self, progress: Progress | None = None, *, vectors: bool = True) -> list[str]:
         """Index everything now. Returns why any vectors are still missing."""
@@ -117,6 +131,27 @@ class Search:
                 embedder = await self._embedders.of(channel_id)
                 return embedder if embedder and embedder.name in models else None
         return None
+
+    async def _meaning(self, channel_id: int, model: str, text: str) -> _Meaning:
+        if (embedder := await self._embedder(channel_id, [model])) and embedder.instant:
+            return await _embed(embedder, text, RANK_SECONDS), embedder.floor
+        return None, 0
+
+    def _deck(self, tx: Tx, channel_id: int, kind: str) -> "Deck | None":
+        shelf = next((s for s in queue.shelves_of(tx, channel_id) if s.kind == kind), None)
+        if shelf is None:
+            return None
+        deck = self._decks.get(shelf.id)
+        if deck is None or deck.shelf != shelf:
+            from tagmate.recall.deck import Deck  # It loads numpy.
+
+            deck = Deck(tx, shelf, deck)
+            kept = self._decks.copy()  # Other threads may be reading it.
+            kept.pop(shelf.id, None)
+            while sum(map(len, kept.values())) > _KEPT_CARDS:
+                del kept[next(iter(kept))]
+            self._decks = kept | {shelf.id: deck}
+        return deck
 
     def _read(
         self,

@@ -28,6 +28,9 @@ class Dialect(Protocol):
     def cosines(self, tx: Tx, ids: Sequence[int], vector: Array) -> tuple[list[int], Array]:
         """Of the entries that have a vector."""
 
+    def vectors_of(self, tx: Tx, shelf_id: int, after: int, last: int) -> dict[int, Array]:
+        """Those of a range of a shelf's entries, by id."""
+
     def scrub(self, tx: Tx, first: bool) -> bool:
         """A step towards leaving no trace of what was removed. True if more are needed."""
 

@@ -32,6 +32,9 @@ _HOLDERS = text("""
 _COSINES = text("""
     SELECT entry_id, 1 - (vector <=> CAST(:vector AS halfvec))
     FROM recall_vectors WHERE entry_id = ANY(CAST(:ids AS bigint[]))""")
+_SHELVED = text("""
+    SELECT entry_id, CAST(vector AS text) FROM recall_vectors
+    WHERE shelf_id = :shelf AND entry_id > :after AND entry_id <= :last""")
 
 
 def take_ids(tx: Tx, count: int) -> int:
@@ -60,6 +63,13 @@ def cosines(tx: Tx, ids: Sequence[int], vector: Array) -> tuple[list[int], Array
 
     rows = tx.all(_COSINES, {"ids": list(ids), "vector": dumps(vector.tolist())})
     return [row[0] for row in rows], np.array([row[1] for row in rows], np.float32)
+
+
+def vectors_of(tx: Tx, shelf_id: int, after: int, last: int) -> dict[int, Array]:
+    import numpy as np
+
+    rows = tx.all(_SHELVED, {"shelf": shelf_id, "after": after, "last": last})
+    return {row[0]: np.fromstring(row[1][1:-1], sep=",").astype(np.int8) for row in rows}
 
 
 def scrub(tx: Tx, first: bool) -> bool:

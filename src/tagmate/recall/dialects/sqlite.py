@@ -13,7 +13,8 @@ _HOLDERS = text(
     "SELECT group_concat(rowid) FROM recall_words WHERE recall_words MATCH :term AND rowid > :after"
 )
 _v = vectors.c
-_VECTORS = select(_v.entry_id, _v.vector).where(_v.entry_id.in_(bindparam("ids", expanding=True)))
+_SHELVED = select(_v.entry_id, _v.vector)
+_VECTORS = _SHELVED.where(_v.entry_id.in_(bindparam("ids", expanding=True)))
 
 
 def take_ids(tx: Tx, count: int) -> int:
@@ -47,6 +48,13 @@ def cosines(tx: Tx, ids: Sequence[int], vector: Array) -> tuple[list[int], Array
     # Not a matrix product, which would wake a thread on every core.
     found = (stored * vector).sum(1) / np.linalg.norm(stored, axis=1).clip(1)
     return [row[0] for row in rows], found
+
+
+def vectors_of(tx: Tx, shelf_id: int, after: int, last: int) -> dict[int, Array]:
+    import numpy as np
+
+    rows = tx.all(_SHELVED.where(_v.shelf_id == shelf_id, _v.entry_id.between(after + 1, last)))
+    return {row[0]: np.frombuffer(row[1], np.int8) for row in rows}
 
 
 def scrub(tx: Tx, first: bool) -> bool:
