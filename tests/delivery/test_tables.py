@@ -25,6 +25,11 @@ def test_a_table_in_code_is_left_alone_and_one_in_a_quote_stays_there():
     assert without_tables("> a | b\n> --|--\n> 1 | 2") == "> ```\n> a  b\n> -  -\n> 1  2\n> ```"
 
 
+def test_a_bare_pipe_in_a_cell_loses_nothing():
+    table = "| Run | To |\n|---|---|\n| ps | see `ps | wc` count |"
+    assert without_tables(table).splitlines()[3] == "ps   see ps | wc count"
+
+
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.integers(1, 6), st.integers(1, 6), st.integers(0, 30))
 def test_no_cell_is_lost(columns, rows, padding):

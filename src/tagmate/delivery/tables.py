@@ -10,6 +10,7 @@ from tagmate.delivery.split import parser
 WIDEST = 60  # A wider code block wraps, and then nothing lines up.
 _RULE = re.compile(r"-[ :]*+\||\|[ :]*+-")
 _EMPHASIS = re.compile(r"(?<![\w*])\*\*(?=\S)([^*]{1,200})\*\*(?!\w)|`([^`]{1,200})`")
+_PIPE = re.compile(r"(?<!\\)\|")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 
 
@@ -20,7 +21,7 @@ def without_tables(markdown: str) -> str:
     lines = re.split(r"\r\n?|\n", markdown)
     out: list[str] = []
     done = 0
-    for start, end, rows in _tables(markdown):
+    for start, end, rows in _tables(markdown, lines):
         margin = re.match(r"[ \t>]*", lines[start + 1])
         opening = re.match(r"[ \t>]*(?:(?:[-*+]|[0-9]+[.)]) +(?=\|))?", lines[start])
         first, *rest = _aligned(rows) or _listed(rows)
@@ -30,19 +31,29 @@ def without_tables(markdown: str) -> str:
     return "\n".join(out + lines[done:])
 
 
-def _tables(markdown: str) -> list[tuple[int, int, list[list[str]]]]:
+def _tables(markdown: str, lines: Sequence[str]) -> list[tuple[int, int, list[list[str]]]]:
     """Each one's first line, the line after its last, and its cells."""
     tables: list[tuple[int, int, list[list[str]]]] = []
-    previous = ""
+    previous, line = "", 0
     for token in parser().parse(markdown):
         if token.type == "table_open" and token.map:
             tables.append((token.map[0], token.map[1], []))
         elif token.type == "tr_open":
             tables[-1][2].append([])
+            line = token.map[0] if token.map else 0
+        elif token.type == "tr_close" and len(tables[-1][2]) > 1:
+            row = tables[-1][2][-1]
+            row[-1] = _with_surplus(row, lines[line])
         elif previous in ("th_open", "td_open"):
             tables[-1][2][-1].append(_BREAK.sub("; ", token.content).strip())
         previous = token.type
     return tables
+
+
+def _with_surplus(row: Sequence[str], line: str) -> str:
+    """The last cell. A bare pipe, as in `a | b`, makes too many, and the parser drops the rest."""
+    cells = _PIPE.split(line.lstrip(" \t>").removeprefix("|"))
+    return " | ".join([row[-1], *filter(None, map(str.strip, cells[len(row) :]))])
 
 
 def _width(text: str) -> int:

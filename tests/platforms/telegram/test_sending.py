@@ -85,7 +85,7 @@ async def test_files(telegram, adapter, group, place):
     assert await adapter.download(channel, file, 3) == b"1,2"
     with pytest.raises(PlatformError, match="larger than the limit"):
         await adapter.download(channel, file, 2)
-    with pytest.raises(PlatformError, match="over the 20 MB"):
+    with pytest.raises(PlatformError, match="limit of 20,971,520 bytes"):
         await adapter.download(channel, File("x", "big.zip", size=21 * 2**20), 2**30)
     with pytest.raises(PlatformError, match="empty"):
         await adapter.upload(place(group), "empty.txt", b"", "k")

@@ -128,7 +128,8 @@ class History:
             if error.status not in (403, 404):
                 raise
             return []
-        return sorted((m for m in records(page) if first(m, "id")), key=lambda m: whole(m["id"]))
+        numbered = (m for m in records(page) if first(m, "id").isdecimal())
+        return sorted(numbered, key=lambda m: whole(m["id"]))
 
     async def after(self, room_id: str, since: float) -> AsyncIterator[Json]:
         last = id_at(since)

@@ -124,7 +124,7 @@ class History:
                 # An operator may have taken away the scopes for one kind of channel.
                 return {k: v for t in types for k, v in (await self._channels([t])).items()}
             for info in records(page.get("channels")):
-                if string(info.get("id")):
+                if string(info.get("id")).isalnum():
                     channel = found[info["id"]] = channel_from(info, me, joined=True)
                     self._directory.channels.put(channel.id, channel)
             if not (cursor := next_cursor(page)):

@@ -14,6 +14,8 @@ MOST_DEPTH = 12
 
 _BLOCKS = frozenset(("p", "div", "tr", "ul", "ol", "table", "hr", "h1", "h2", "h3", "h4", "br"))
 _EMPHASIS = {"b": "**", "strong": "**", "i": "*", "em": "*", "s": "~~", "strike": "~~", "code": "`"}
+# HTMLParser raises at some of these, and takes quadratic time over others.
+_STRAY = re.compile(r"""<(?!/?[A-Za-z](?:[^<>"']|"[^<"]*+"|'[^<']*+')*+>|!--[^<>]*?-->)""")
 _AT = re.compile(r"<at(?: [^<>]{0,200})?>([^<>]{0,400})</at>")
 _QUOTED = re.compile(r'<quoted messageId="[^"<>]{0,200}" ?/>')
 # Teams marks each word of a name as a mention of its own.
@@ -41,7 +43,7 @@ def from_text(text: str, mentions: Sequence[Mention]) -> str:
 
 def from_html(html: str, mentions: Sequence[Mention]) -> str:
     reader = _Reader(mentions)
-    reader.feed(html[:MOST_HTML])
+    reader.feed(_STRAY.sub("&lt;", html[:MOST_HTML]))
     reader.close()
     reader.end_label()
     reader.end_line()

@@ -12,7 +12,7 @@ from tagmate.platforms.cache import Cache
 from tagmate.platforms.recent import Recent
 from tagmate.platforms.shapes import Json, record
 from tagmate.platforms.telegram.api import Api, Refused
-from tagmate.platforms.telegram.ids import channel_of, is_small_group, name_of
+from tagmate.platforms.telegram.ids import channel_of, digits, is_small_group, name_of
 
 log = structlog.get_logger()
 
@@ -54,7 +54,7 @@ class Directory:
         return self._forums[chat]
 
     async def person(self, chat: Json, user: Json, inbox: Inbox, *, wrote: bool = False) -> Person:
-        person = Person(str(user["id"]), name_of(user), Role.BOT)
+        person = Person(digits(user["id"]), name_of(user), Role.BOT)
         self.names[person.id] = person.name
         if user.get("is_bot"):
             return person

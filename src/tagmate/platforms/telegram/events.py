@@ -21,11 +21,11 @@ from tagmate.core.platform import Inbox
 from tagmate.platforms.buttons import ButtonCodes
 from tagmate.platforms.emoji import emoji_name
 from tagmate.platforms.recent import Recent
-from tagmate.platforms.shapes import Json, first, quoted, record, records
+from tagmate.platforms.shapes import Json, amount, first, quoted, record, records
 from tagmate.platforms.telegram import reading
 from tagmate.platforms.telegram.api import Identity
 from tagmate.platforms.telegram.directory import Directory, role_of
-from tagmate.platforms.telegram.ids import channel_of, key_of, name_of
+from tagmate.platforms.telegram.ids import channel_of, digits, key_of, name_of
 
 log = structlog.get_logger()
 
@@ -121,7 +121,8 @@ class Translator:
         if not (text or files):
             return None
         # Dates are whole seconds. Our own messages have finer times, and must sort among them.
-        at = min(max(raw["date"], time.time()), raw["date"] + 0.999)
+        date = amount(raw["date"]) or time.time()
+        at = min(max(date, time.time()), date + 0.999)
         author = await self._author(raw)
         return Message(
             _place(raw),
@@ -130,7 +131,7 @@ class Translator:
             text,
             at=at,
             addressed=addressed and author.role > Role.BOT,
-            edited_at=raw.get("edit_date", 0),
+            edited_at=amount(raw.get("edit_date")),
             files=files,
             reply_to=key_of(chat["id"], parent["message_id"]) if parent else "",
             more_files="media_group_id" in raw,
@@ -160,9 +161,9 @@ class Translator:
     async def _author(self, raw: Json) -> Person:
         chat, behind = raw["chat"], record(raw.get("sender_chat"))
         if chat.get("type") == "channel" or raw.get("is_automatic_forward"):
-            return Person(str((behind or chat)["id"]), name_of(behind or chat), Role.BOT)
+            return Person(digits((behind or chat)["id"]), name_of(behind or chat), Role.BOT)
         if behind:  # `from` is then one placeholder for everyone, and anyone can own a channel.
-            return Person(str(behind["id"]), f"{name_of(behind)} (anonymous)", Role.GUEST)
+            return Person(digits(behind["id"]), f"{name_of(behind)} (anonymous)", Role.GUEST)
         return await self.directory.person(chat, raw["from"], self.inbox, wrote=True)
 
     async def _click(self, query: Json) -> list[Event]:
@@ -171,7 +172,7 @@ class Translator:
         if not (raw and meant):
             return []
         person = await self.directory.person(raw["chat"], query["from"], self.inbox)
-        return [Click(_place(raw), person, *meant, token=query["id"])]
+        return [Click(_place(raw), person, *meant, token=first(query, "id"))]
 
     async def _reactions(self, change: Json) -> list[Event]:
         if "user" not in change:
@@ -197,7 +198,7 @@ def _place(raw: Json) -> Place:
     """Intake moves a reply into the conversation of what it answers."""
     chat, channel = raw["chat"], channel_of(raw["chat"])
     if raw.get("is_topic_message"):  # Chains of replies have a `message_thread_id` too.
-        return Place(channel, str(raw["message_thread_id"]))
+        return Place(channel, digits(raw["message_thread_id"]))
     alone = not _is_flowing(chat) and raw["message_id"]  # An ephemeral message has none.
     return Place(channel, key_of(chat["id"], raw["message_id"]) if alone else "")
 
@@ -230,9 +231,9 @@ def _reference(raw: Json, parent: Json) -> str:
 def _change(raw: Json, me: Identity) -> ChannelUpdate | None:
     channel = channel_of(raw["chat"])
     if new := raw.get("migrate_to_chat_id"):
-        return ChannelUpdate(replace(channel, id=str(new)), old_id=channel.id)
+        return ChannelUpdate(replace(channel, id=digits(new)), old_id=channel.id)
     if old := raw.get("migrate_from_chat_id"):
-        return ChannelUpdate(channel, old_id=str(old))
+        return ChannelUpdate(channel, old_id=digits(old))
     joined = any(str(user.get("id")) == me.id for user in records(raw.get("new_chat_members")))
     if joined or raw.get("group_chat_created") or "new_chat_title" in raw:
         return ChannelUpdate(channel)

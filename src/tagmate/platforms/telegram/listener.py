@@ -125,7 +125,7 @@ class Listener:
     async def _translate(self, group: list[Json], me: Identity) -> list[Event]:
         try:
             return await self._translator.translate(group, me)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             # It would fail again, and hold up every update behind it.
             log.warning("a Telegram update could not be read", cause=type(error).__name__)
             return []

@@ -11,9 +11,11 @@ from tagmate.platforms.shapes import Json
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.token import Token
     from markdown_it.tree import SyntaxTreeNode as Node
 
 MOST_ENTITIES = 100  # Telegram drops the rest without a word.
+MOST_DEPTH = 60
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _LINKABLE = re.compile(r"https?://[\w-]+(\.[\w-]+)+(:\d+)?([/?#]\S*)?", re.IGNORECASE)
@@ -50,8 +52,10 @@ def render(markdown: str, names: Mapping[str, str]) -> tuple[str, list[Json]]:
         return quiet(markdown).strip(), []
     from markdown_it.tree import SyntaxTreeNode
 
-    page = _Page(names)
-    page.blocks(SyntaxTreeNode(_parser().parse(markdown)).children, "\n\n")
+    page, tokens = _Page(names), _parser().parse(markdown)
+    if any(inner.level > MOST_DEPTH for token in tokens for inner in _within(token)):
+        return plain(markdown, names), []  # The parser puts no limit on emphasis.
+    page.blocks(SyntaxTreeNode(tokens).children, "\n\n")
     text = "".join(page.pieces).rstrip()
     end = units(text)
     for entity in page.entities:
@@ -65,12 +69,18 @@ def render(markdown: str, names: Mapping[str, str]) -> tuple[str, list[Json]]:
     return text, sorted(entities, key=lambda entity: (entity["offset"], -entity["length"]))
 
 
+def _within(token: "Token") -> Iterator["Token"]:
+    for child in token.children or ():
+        yield child
+        yield from _within(child)
+
+
 @cache
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     # Text nested deeper than the parser goes would vanish, so it goes deeper than people do.
-    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 60})
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": MOST_DEPTH})
     # An autolink would swallow <@id>. Telegram finds addresses by itself.
     return parser.enable("strikethrough").disable("autolink")
 

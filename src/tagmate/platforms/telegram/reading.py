@@ -49,7 +49,7 @@ def _marked(entity: Json, words: str, me: Identity) -> str | None:
         case "mention" if words[1:].lower() == me.username.lower():
             return f"<@{me.id}|{me.username}>"
         case "text_mention":
-            return f"<@{entity['user']['id']}|{clean_name(words)}>"
+            return f"<@{entity['user']['id']:d}|{clean_name(words)}>"
         case "text_link":
             return f"[{words}]({first(entity, 'url')})"
         case "pre":
@@ -68,7 +68,7 @@ def described(raw: Json) -> str:
     if venue := record(raw.get("venue")):
         return f"Place: {first(venue, 'title')}, {first(venue, 'address')}"
     if spot := record(raw.get("location")):
-        return f"Location: {spot.get('latitude')}, {spot.get('longitude')}"
+        return string(f"Location: {spot.get('latitude')}, {spot.get('longitude')}")
     if contact := record(raw.get("contact")):
         return f"Contact: {name_of(contact)}, {first(contact, 'phone_number')}"
     return _rich(raw.get("rich_message"), 0) or first(record(raw.get("sticker")), "emoji")
@@ -104,6 +104,6 @@ def files_of(raw: Json) -> list[File]:
         if key := first(file, "file_id"):
             media_type = first(file, "mime_type") or usual
             suffix = mimetypes.guess_extension(media_type) or ""
-            name = first(file, "file_name") or f"{kind}-{raw['message_id']}{suffix}"
+            name = first(file, "file_name") or f"{kind}-{raw['message_id']:d}{suffix}"
             found.append(File(key, name, media_type, int(amount(file.get("file_size")))))
     return found
