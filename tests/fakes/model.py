@@ -9,7 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 
-CHUNKS = 8
+from tagmate.testing.loopback import serve
+from tagmate.testing.model import event, pieces
+from tagmate.testing.model import text_of as text_of
+
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
@@ -27,27 +30,6 @@ class Reply:
     usage: tuple | dict | bool | None = None  # (input, output), a usage object, or False for none.
     model: str | None = None
     finish: str | None = None  # "" ends the stream cleanly, but with no finish reason.
-
-
-def text_of(body):
-    """All the text in a request's messages."""
-    texts = []
-    for message in body["messages"]:
-        content = message.get("content") or ""
-        if isinstance(content, str):
-            texts.append(content)
-        else:
-            texts += [part["text"] for part in content if "text" in part]
-    return "\n".join(filter(None, texts))
-
-
-def pieces(text, count=CHUNKS):
-    size = max(1, -(-len(text) // count))
-    return [text[start : start + size] for start in range(0, len(text), size)]
-
-
-def event(data):
-    return f"data: {json.dumps(data)}\n\n".encode()
 
 
 def chat_problem(body):
@@ -113,12 +95,8 @@ class FakeModel:
     async def __aenter__(self):
         app = web.Application(client_max_size=64 << 20)
         app.add_routes(self.routes())
-        self._runner = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05
-        )
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        self._runner, root = await serve(app)
+        self.url = f"{root}/v1"
         return self
 
     async def __aexit__(self, *_):

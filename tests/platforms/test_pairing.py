@@ -12,8 +12,7 @@ from tagmate.core.chat import Person, Role
 from tagmate.core.errors import ConfigError, NotAllowed, TagmateError
 from tagmate.governance import pairing
 from tagmate.store.schema import pairings
-from tagmate.testing.model import Model
-from tagmate.testing.rig import CODE, Rig
+from tagmate.testing.rig import CODE, Rig, rigged
 from tests.fakes.discord import ADMIN, ALICE, BOT, OTHER_BOT
 from tests.fakes.discord.driver import DiscordDriver
 from tests.fakes.slack.driver import SlackDriver
@@ -22,12 +21,8 @@ from tests.fakes.slack.driver import SlackDriver
 @pytest.fixture
 async def rig(tmp_path):
     """Not yet started."""
-    async with DiscordDriver() as driver, Model() as model:
-        rig = Rig(driver, model, tmp_path)
-        try:
-            yield rig
-        finally:
-            await rig.stop()
+    async with DiscordDriver() as driver, rigged(driver, tmp_path) as rig:
+        yield rig
 
 
 async def channels(rig, *words):

@@ -10,13 +10,17 @@ from typing import Any, Self
 
 from aiohttp import web
 
+from tagmate.testing.loopback import serve
+
+PIECES = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str = ""
     call: tuple[str, Mapping[str, object]] | None = None
     seconds: float = 0  # Spread over its pieces.
-    pieces: int = 8
+    pieces: int = PIECES
     hold: asyncio.Event | None = None  # Awaited after the text, before the end.
     status: int = 200
 
@@ -34,20 +38,15 @@ class Model:
     async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=2**26)
         app.router.add_post("/v1/chat/completions", self._answer)
-        self._runner = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05
-        )
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        self._runner, root = await serve(app)
+        self.url = f"{root}/v1"
         return self
 
     async def __aexit__(self, *error: object) -> None:
         await self._runner.cleanup()
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
-        prompt = "\n".join(str(m.get("content") or "") for m in (await request.json())["messages"])
-        self.prompts.append(prompt)
+        self.prompts.append(prompt := text_of(await request.json()))
         numbers = re.findall("REQ-([0-9]+)", prompt) or ["0"]
         usual = Reply(f"ANS-{numbers[-1]}.", seconds=self.seconds)
         reply = self.script.pop(0) if self.script else usual
@@ -65,13 +64,32 @@ class Model:
         return response
 
 
+def text_of(body: Mapping[str, Any]) -> str:
+    """All the text in a request's messages."""
+    texts = []
+    for message in body["messages"]:
+        content = message.get("content") or ""
+        if isinstance(content, str):
+            texts.append(content)
+        else:
+            texts += [part["text"] for part in content if "text" in part]
+    return "\n".join(filter(None, texts))
+
+
+def pieces(text: str, count: int = PIECES) -> list[str]:
+    size = max(1, -(-len(text) // count))
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def event(data: object) -> bytes:
+    return f"data: {json.dumps(data)}\n\n".encode()
+
+
 async def _stream(response: web.StreamResponse, reply: Reply) -> None:
-    size = max(1, -(-len(reply.text) // reply.pieces))
-    starts = range(0, len(reply.text), size)
-    for start in starts:
+    for piece in (parts := pieces(reply.text, reply.pieces)):
         if reply.seconds:
-            await asyncio.sleep(reply.seconds / len(starts))
-        await response.write(_chunk({"content": reply.text[start : start + size]}))
+            await asyncio.sleep(reply.seconds / len(parts))
+        await response.write(_chunk({"content": piece}))
     if reply.call:
         function = {"name": reply.call[0], "arguments": json.dumps(reply.call[1])}
         call = {"index": 0, "id": secrets.token_hex(8), "type": "function", "function": function}
@@ -86,4 +104,4 @@ async def _stream(response: web.StreamResponse, reply: Reply) -> None:
 def _chunk(delta: dict[str, Any], finish: str | None = None, **more: object) -> bytes:
     head = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "gpt-4o"}
     choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": finish}
-    return f"data: {json.dumps(head | {'choices': [choice]} | more)}\n\n".encode()
+    return event(head | {"choices": [choice]} | more)

@@ -1,11 +1,9 @@
 """A whole Tagmate between a platform's driver and a scripted model."""
 
-import asyncio
 import contextlib
 import re
 import sqlite3
-import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -16,6 +14,7 @@ from tagmate.governance import pairing
 from tagmate.platforms.local.names import shell_user
 from tagmate.store.database import Database
 from tagmate.testing.driver import Driver, Seen, Who
+from tagmate.testing.loopback import until
 from tagmate.testing.model import Model
 from tagmate.web import public
 
@@ -67,13 +66,10 @@ class Rig:
         await self.until(lambda: not self.driver.connected)
 
     async def until(self, condition: Callable[[], T | None], seconds: float = 30) -> T:
-        deadline = time.monotonic() + seconds
-        while not (result := condition()):
-            if time.monotonic() > deadline:
-                refused = list(self.driver.violations)
-                raise AssertionError(f"Still false after {seconds} s. Refused requests: {refused}")
-            await asyncio.sleep(0.01)
-        return result
+        def explain() -> str:
+            return f"Refused requests: {list(self.driver.violations)}"
+
+        return await until(condition, seconds, explain, every=0.01)
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         with contextlib.closing(sqlite3.connect(self.data_dir / "tagmate.db", timeout=10)) as db:
@@ -128,3 +124,14 @@ class Rig:
         how.setdefault("mention", True)
         await self.driver.say(chat, who, f"{text} REQ-{number}".strip(), **how)
         return await self.answered(chat, f"ANS-{number}")
+
+
+@contextlib.asynccontextmanager
+async def rigged(driver: Driver, home: Path) -> AsyncIterator[Rig]:
+    """With a model of its own, and not yet started."""
+    async with Model() as model:
+        rig = Rig(driver, model, home)
+        try:
+            yield rig
+        finally:
+            await rig.stop()

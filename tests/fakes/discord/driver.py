@@ -6,32 +6,22 @@ from tagmate.testing.driver import Seen
 from tests.fakes.discord import ADMIN, ALICE, BOB, BOT, FakeDiscord
 from tests.fakes.discord.rules import limited
 from tests.fakes.discord.world import NAMES, buttons
+from tests.fakes.driver import FakeDriver
 
 PEOPLE = {"alice": ALICE, "bob": BOB, "admin": ADMIN}
 
 
-class DiscordDriver:
+class DiscordDriver(FakeDriver):
     name = "discord"
     lacks = frozenset()
 
     def __init__(self, time_scale=0.02):
         self.discord = FakeDiscord(time_scale)
-
-    async def __aenter__(self):
-        await self.discord.__aenter__()
-        self.env = self.discord.env
-        return self
-
-    async def __aexit__(self, *error):
-        await self.discord.__aexit__(*error)
+        super().__init__(self.discord)
 
     @property
     def connected(self):
         return self.discord.gateway.connected
-
-    @property
-    def violations(self):
-        return self.discord.violations
 
     async def new_chat(self, kind):
         if kind == "dm":

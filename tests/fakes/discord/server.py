@@ -7,6 +7,7 @@ from functools import partial
 
 from aiohttp import web
 
+from tagmate.testing.loopback import serve
 from tests.fakes.discord import rules, spec
 from tests.fakes.discord.gateway import Gateway
 from tests.fakes.discord.routes import ROUTES
@@ -52,12 +53,7 @@ class FakeDiscord(World):
             app.router.add_route(method, f"/api/v10{path}", partial(self._serve, route))
         app.router.add_get("/gateway{rest:.*}", self.gateway.serve)
         app.router.add_get("/attachments/{room}/{id}/{name}", self._attachment)
-        self._runner = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05
-        )
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._runner, self.url = await serve(app)
         self.gateway.url = f"ws{self.url.removeprefix('http')}/gateway"
         self.env = {"DISCORD_BOT_TOKEN": TOKEN, "DISCORD_API_URL": f"{self.url}/api/v10"}
         return self

@@ -3,6 +3,7 @@
 import re
 
 from tagmate.testing.driver import Seen
+from tests.fakes.driver import FakeDriver
 from tests.fakes.slack import ADMIN, ALICE, BOB, DM, FakeSlack
 
 PEOPLE = {"alice": ALICE, "bob": BOB, "admin": ADMIN}
@@ -10,20 +11,13 @@ NAMES = {id: name for name, id in PEOPLE.items()}
 MALFORMED = ("invalid_blocks", "invalid_chunks", "invalid_metadata", "msg_")
 
 
-class SlackDriver:
+class SlackDriver(FakeDriver):
     name = "slack"
     lacks = frozenset({"strangers"})
 
     def __init__(self, time_scale=0.02, **options):
         self.slack = FakeSlack(time_scale=time_scale, **options)
-
-    async def __aenter__(self):
-        await self.slack.__aenter__()
-        self.env = self.slack.env
-        return self
-
-    async def __aexit__(self, *error):
-        await self.slack.__aexit__(*error)
+        super().__init__(self.slack)
 
     @property
     def connected(self):

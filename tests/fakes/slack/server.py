@@ -1,12 +1,12 @@
 """The fake as tests hold it. The package's docstring describes it."""
 
 import asyncio
-import time
 import uuid
 
 from aiohttp import web
 
 from tagmate.platforms.slack.manifest import manifest
+from tagmate.testing.loopback import serve, until
 from tests.fakes.slack.events_api import EventsApi
 from tests.fakes.slack.socket_mode import SocketMode
 from tests.fakes.slack.web_api import Fault, WebApi
@@ -41,10 +41,7 @@ class FakeSlack(Workspace):
         app.router.add_get("/files/{id}", self._api.download)
         app.router.add_post("/upload/{id}", self._api.upload)
         app.router.add_post("/respond/{id}", self._api.respond)
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._runner, self.url = await serve(app, cancel=False)
         self.api_url = f"{self.url}/api/"
         return self
 
@@ -77,13 +74,10 @@ class FakeSlack(Workspace):
         return [call.args for call in self.calls if call.method == method]
 
     async def until(self, predicate, timeout=10):
-        deadline = time.monotonic() + timeout
-        while not (result := predicate()):
-            if time.monotonic() > deadline:
-                recent = [(call.method, call.error) for call in self.calls[-12:]]
-                raise AssertionError(f"Still false after {timeout} s. The last calls: {recent}")
-            await asyncio.sleep(0.005)
-        return result
+        def explain():
+            return f"The last calls: {[(call.method, call.error) for call in self.calls[-12:]]}"
+
+        return await until(predicate, timeout, explain)
 
     async def emit(self, event, **wrapper):
         ids = {"team_id": TEAM, "api_app_id": APP, "event_id": f"Ev{uuid.uuid4().hex}"}

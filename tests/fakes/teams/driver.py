@@ -1,26 +1,19 @@
 """The fake Teams, as the contract and the benchmarks drive it."""
 
 from tagmate.testing.driver import Seen
+from tests.fakes.driver import FakeDriver
 from tests.fakes.teams import ADMIN, ALICE, APP, BOB, FakeTeams
 
 PEOPLE = {"alice": ALICE, "bob": BOB, "admin": ADMIN}
 
 
-class TeamsDriver:
+class TeamsDriver(FakeDriver):
     name = "teams"
     lacks = frozenset({"strangers"})
 
     def __init__(self, time_scale=0.02):
         self.teams = FakeTeams(time_scale, waits=False)
-        self.violations = self.teams.violations
-
-    async def __aenter__(self):
-        await self.teams.__aenter__()
-        self.env = self.teams.env
-        return self
-
-    async def __aexit__(self, *error):
-        await self.teams.__aexit__(*error)
+        super().__init__(self.teams)
 
     @property
     def connected(self):

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from tagmate.core.tasks import Tasks
 from tagmate.platforms.teams.package import manifest
+from tagmate.testing.loopback import serve
 from tests.fakes.public_port import PublicPort
 from tests.fakes.teams.connector import Connector
 from tests.fakes.teams.gate import CONNECTOR, Fault, Gate, signing_key
@@ -39,10 +40,7 @@ class FakeTeams(Tenant):
         app.router.add_post("/{tenant}/oauth2/v2.0/token", gate.guard(gate.sign_in))
         app.router.add_get("/v1/.well-known/keys", gate.guard(gate.list_keys))
         app.add_routes([*Connector(self).routes(), *Graph(self).routes()])
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._runner, self.url = await serve(app, cancel=False)
         self.service_url, self.port = f"{self.url}/amer/", PublicPort()
         self._token = self.token()
         self._client = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_read=15))

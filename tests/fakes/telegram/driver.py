@@ -1,6 +1,7 @@
 """The fake Telegram, as the contract and the benchmarks drive it."""
 
 from tagmate.testing.driver import Seen
+from tests.fakes.driver import FakeDriver
 from tests.fakes.telegram import ADMIN, ALICE, BOB, USERNAME, FakeTelegram
 from tests.fakes.telegram.world import entities_in, keys_of
 
@@ -8,28 +9,17 @@ PEOPLE = {"alice": ALICE, "bob": BOB, "admin": ADMIN}
 NAMES = {id: name for name, id in PEOPLE.items()}
 
 
-class TelegramDriver:
+class TelegramDriver(FakeDriver):
     name = "telegram"
     lacks = frozenset({"deletions", "lookup"})
 
     def __init__(self, time_scale=0.02):
         self.telegram = FakeTelegram(time_scale)
-
-    async def __aenter__(self):
-        await self.telegram.__aenter__()
-        self.env = self.telegram.env
-        return self
-
-    async def __aexit__(self, *error):
-        await self.telegram.__aexit__(*error)
+        super().__init__(self.telegram)
 
     @property
     def connected(self):
         return self.telegram.connected
-
-    @property
-    def violations(self):
-        return self.telegram.violations
 
     async def new_chat(self, kind):
         return str(self.telegram.add_chat("private" if kind == "dm" else "supergroup"))

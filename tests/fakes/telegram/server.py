@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-import time
 from dataclasses import dataclass
 
 from aiohttp import web
 
+from tagmate.testing.loopback import serve, until
 from tests.fakes.telegram import spec
 from tests.fakes.telegram.methods import RESULTS, Methods
 from tests.fakes.telegram.rules import Malformed, Rates, Refusal, need, too_many
@@ -41,12 +41,7 @@ class FakeTelegram(World):
         app = web.Application(client_max_size=2**26)
         app.router.add_post("/bot{token}/{method}", self._handle)
         app.router.add_get("/file/bot{token}/documents/{id}", self._download)
-        self._runner = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01
-        )
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._runner, self.url = await serve(app)
         self.env = {"TELEGRAM_BOT_TOKEN": self.token, "TELEGRAM_API_URL": self.url}
         return self
 
@@ -65,12 +60,10 @@ class FakeTelegram(World):
         self.faults.append(Fault(method, how, times, after))
 
     async def until(self, predicate, seconds=30):
-        deadline = time.monotonic() + seconds
-        while not (result := predicate()):
-            recent = [(call.method, call.status) for call in self.calls[-12:]]
-            assert time.monotonic() < deadline, f"Still false. {recent} {self.violations}"
-            await asyncio.sleep(0.005)
-        return result
+        def explain():
+            return f"{[(call.method, call.status) for call in self.calls[-12:]]} {self.violations}"
+
+        return await until(predicate, seconds, explain)
 
     async def _handle(self, request):
         call = Call(request.match_info["method"], await _arguments(request))

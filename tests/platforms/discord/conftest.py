@@ -6,10 +6,10 @@ import pytest
 from tagmate.core.chat import Message
 from tagmate.platforms.discord import gateway, history
 from tagmate.platforms.discord.adapter import Discord
-from tagmate.testing.model import Model
-from tagmate.testing.rig import Rig
+from tagmate.testing.loopback import until
 from tests.fakes.discord import BOT, OWNER
 from tests.fakes.discord.driver import DiscordDriver
+from tests.fakes.inbox import Inbox
 
 
 @pytest.fixture(autouse=True)
@@ -32,41 +32,20 @@ def discord(driver):
 
 
 @pytest.fixture
-async def rig(driver, tmp_path):
-    async with Model() as model:
-        rig = Rig(driver, model, tmp_path)
-        try:
-            await rig.start()
-            yield rig
-        finally:
-            await rig.stop()
-
-
-@pytest.fixture
 async def general(rig, discord):
     """A channel of a paired server."""
     return discord.rooms[await rig.chat()]
 
 
-class Wire:
-    """The adapter alone, with an inbox that keeps a list."""
+class Wire(Inbox):
+    """The adapter alone, with its inbox."""
+
+    until = staticmethod(until)
 
     def __init__(self, discord):
+        super().__init__()
         self.discord, self.adapter = discord, Discord(*discord.env.values())
-        self.events, self.strangers, self.connections, self.gaps = [], set(), 0, 0
-        self.listening = None
-
-    async def receive(self, event):
-        self.events.append(event)
-
-    def connected(self):
-        self.connections += 1
-
-    def disconnected(self):
-        pass
-
-    def missed(self):
-        self.gaps += 1
+        self.strangers, self.listening = set(), None
 
     async def welcomes(self, channel):
         return self.adapter.unit(channel).id not in self.strangers
@@ -74,18 +53,11 @@ class Wire:
     def listen(self):
         self.listening = asyncio.create_task(self.adapter.listen(self))
 
-    async def until(self, condition):
-        async with asyncio.timeout(30):
-            while not (result := condition()):
-                await asyncio.sleep(0.005)
-        return result
-
     async def heard(self):
         """The events since the last call. A last message shows that all of them are in."""
         id = await self.discord.say(self.sentinel, OWNER, f"<@{BOT}>")
         await self.until(lambda: any(isinstance(e, Message) and e.id == id for e in self.events))
-        events, self.events = self.events[:-1], []
-        return events
+        return self.take()[:-1]
 
     async def close(self):
         if self.listening:

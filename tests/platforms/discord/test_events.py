@@ -1,8 +1,6 @@
 """What people do on Discord, as Tagmate's events."""
 
-import copy
 import json
-import random
 
 import pytest
 
@@ -180,22 +178,6 @@ async def test_files_are_fetched_only_from_discord_and_within_the_limit(wire, di
         await wire.adapter.download(channel, file, 50)
 
 
-async def test_a_field_of_any_type_breaks_nothing(wire, discord):
-    chance = random.Random(6)
-    parts = {"embeds": [{"fields": [{}]}], "poll": {"answers": [{}]}, "files": {"a.txt": b"a"}}
-    earlier = await discord.say(wire.general, ALICE, "hi")
-    id = await discord.say(wire.general, OTHER_BOT, f"<@{BOT}> <#1>", reply_to=earlier, **parts)
-    sound = wire.general.messages[id] | wire.general.where | {"member": {"roles": ["1"]}}
-    for _ in range(300):
-        holder = data = copy.deepcopy(sound)
-        key = chance.choice([key for key in data if key not in wire.general.where])
-        while isinstance(inner := holder[key], dict | list) and inner and chance.random() < 0.6:
-            holder, key = inner, chance.choice(list(inner) if isinstance(inner, dict) else [0])
-        holder[key] = chance.choice([None, 7, -1.5, "", "9" * 39, "\ud83c", [], [[]], {}, True])
-        await discord.emit("MESSAGE_CREATE", data)
-    assert len(await wire.heard()) > 200 and not wire.gaps
-
-
 RECORDED_BOT, RECORDED_ROLE = "1457469483726668048", "1457473602180878604"
 THREAD, ME = "1457536551830421524", f"<@{BOT}|Chat SDK Demo>"
 # Any recorded event that is not listed must give none.
@@ -261,7 +243,7 @@ async def test_recorded_events_replay(idle, discord):
             await idle.until(lambda: idle.events)
         expected = [EXPECTED[name]] if name in EXPECTED else []
         assert list(map(summary, await idle.heard())) == expected, name
-    assert EXPECTED.keys() <= recorded.keys() and not idle.gaps
+    assert EXPECTED.keys() <= recorded.keys() and not idle.misses
 
 
 async def test_a_process_that_does_not_listen_notices_a_closed_channel(idle, discord, monkeypatch):

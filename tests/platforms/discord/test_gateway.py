@@ -52,7 +52,7 @@ async def test_it_waits_out_an_outage_and_odd_frames(idle, discord):
 async def test_a_flood_is_left_to_the_catch_up(wire, discord, monkeypatch):
     monkeypatch.setattr(listener, "MOST_PENDING", 0)
     await discord.say(wire.general, ALICE, "one too many")
-    await wire.until(lambda: wire.gaps)
+    await wire.until(lambda: wire.misses)
     assert not wire.events
 
 

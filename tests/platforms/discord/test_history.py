@@ -69,7 +69,7 @@ async def test_a_servers_outage_is_caught_up_from_its_start(wire, discord):
     await discord.emit("GUILD_DELETE", {"id": wire.server.id, "unavailable": True})
     id = await discord.say(wire.general, ALICE, "unheard", at=time.time())
     await discord.emit("GUILD_CREATE", discord.describe(wire.server))
-    assert await wire.heard() == [] and wire.gaps == 1
+    assert await wire.heard() == [] and wire.misses == 1
     for expected in (True, False):
         events = [event async for event in wire.adapter.catch_up(time.time() + 3600, ())]
         assert (id in [e.id for e in events if isinstance(e, Message)]) is expected

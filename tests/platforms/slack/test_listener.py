@@ -26,7 +26,7 @@ async def test_twins_are_stored_once_and_acknowledged_only_then(slack, inbox, he
 
 
 async def test_a_twin_stands_in_for_one_that_failed(slack, inbox, heard):
-    inbox.failures = 1
+    inbox.failures = [OSError("The disk is full.")]
     ts = await slack.mention(GENERAL, ALICE, "Hi")
     assert [m.id for m in await heard()] == [ts]
     assert inbox.states == ["connected", "missed"]
@@ -35,7 +35,7 @@ async def test_a_twin_stands_in_for_one_that_failed(slack, inbox, heard):
 @pytest.mark.parametrize("failing", ["store", "users.info", "conversations.info"])
 async def test_what_was_not_stored_comes_again(slack, inbox, heard, failing):
     if failing == "store":
-        inbox.failures = 1
+        inbox.failures = [OSError("The disk is full.")]
     else:
         slack.fail(failing, 500)
     await slack.say(GENERAL, ALICE, "Hi")

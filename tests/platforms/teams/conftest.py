@@ -1,29 +1,30 @@
 import asyncio
-from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from tagmate.core.http import Request
 from tagmate.platforms.teams import ADAPTER, endpoint
+from tagmate.testing.loopback import until
+from tests.fakes.inbox import Inbox
 from tests.fakes.teams import ALICE, FakeTeams
 
 
-class Bot:
+class Bot(Inbox):
     """The adapter and its inbox, behind a server that starts and stops faster than uvicorn."""
 
     def __init__(self, teams, home):
+        super().__init__()
         self.teams, self.home = teams, home
-        self.events, self.misses, self.failure = [], 0, None
 
     async def start(self, env=None):
-        self.adapter, self._up = ADAPTER.open(env or self.teams.env, self.home), asyncio.Event()
+        self.adapter, before = ADAPTER.open(env or self.teams.env, self.home), self.connections
         self._runner = web.ServerRunner(web.Server(self._handle, access_log=None))
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self.teams.port.number).start()
         self.adapter.reachable()
         self._listening = asyncio.create_task(self.adapter.listen(self))
-        await self._up.wait()
+        await until(lambda: self.connections > before)
 
     async def stop(self):
         self._listening.cancel()
@@ -41,20 +42,6 @@ class Bot:
         await self.teams.say(chat, user, text, **how)
         assert self.teams.statuses[-1] == 200
         return self.events[-1]
-
-    async def receive(self, event):
-        if self.failure:
-            raise self.failure
-        self.events.append(event)
-
-    def connected(self):
-        self._up.set()
-
-    def disconnected(self):
-        self._up.clear()
-
-    def missed(self):
-        self.misses += 1
 
 
 @pytest.fixture
@@ -75,11 +62,3 @@ async def bot(teams, tmp_path, monkeypatch):
 @pytest.fixture
 def channel(teams):
     return teams.add_chat("channel")
-
-
-@pytest.fixture
-def platform_data():
-    folder = Path(__file__).parents[4] / "shared" / "platform-data"
-    if not folder.is_dir():
-        pytest.skip("Teams' recorded data is not in ../shared/platform-data.")
-    return folder

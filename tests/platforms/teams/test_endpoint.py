@@ -101,9 +101,8 @@ async def test_only_what_was_stored_is_acknowledged(teams, bot, hello):
     teams.fail("member", 500, times=4)
     assert (await teams.post(hello), bot.misses) == (503, 1)
     teams.fail("member", 429, times=3)
-    bot.failure = OSError("The disk is full.")
+    bot.failures = [OSError("The disk is full.")]
     assert (await teams.post(hello), bot.misses) == (503, 2)
-    bot.failure = None
     assert await teams.post(hello) == 200 and len(bot.events) == 1
 
 

@@ -1,34 +1,8 @@
-import asyncio
-
 import pytest
 
 from tagmate.platforms.telegram import directory, listener
 from tagmate.platforms.telegram.adapter import Telegram
-from tagmate.testing.model import Model
-from tagmate.testing.rig import Rig
 from tests.fakes.telegram.driver import TelegramDriver
-
-
-class Inbox:
-    def __init__(self):
-        self.events, self.states = [], []
-        self.gate, self.failures, self.paired = asyncio.Event(), [], True
-        self.gate.set()
-
-    async def receive(self, event):
-        if self.failures:
-            raise self.failures.pop(0)
-        self.events.append(event)
-        await self.gate.wait()
-
-    def connected(self):
-        self.states.append("connected")
-
-    def disconnected(self):
-        self.states.append("disconnected")
-
-    async def welcomes(self, channel):
-        return self.paired
 
 
 @pytest.fixture(autouse=True)
@@ -65,18 +39,10 @@ async def adapter(telegram):
 
 
 @pytest.fixture
-def idle_inbox():
-    return Inbox()
-
-
-@pytest.fixture
 async def inbox(telegram, adapter, idle_inbox):
-    listening = asyncio.create_task(adapter.listen(idle_inbox))
-    await telegram.until(lambda: telegram.connected)
-    yield idle_inbox
-    assert not listening.done(), listening.exception()
-    listening.cancel()
-    await asyncio.wait([listening])
+    async with idle_inbox.fed_by(adapter):
+        await telegram.until(lambda: telegram.connected)
+        yield idle_inbox
 
 
 @pytest.fixture
@@ -85,18 +51,6 @@ def heard(telegram, inbox):
 
     async def take():
         await telegram.until(lambda: not telegram.updates)
-        events, inbox.events = inbox.events, []
-        return events
+        return inbox.take()
 
     return take
-
-
-@pytest.fixture
-async def rig(driver, tmp_path):
-    async with Model() as model:
-        rig = Rig(driver, model, tmp_path)
-        try:
-            await rig.start()
-            yield rig
-        finally:
-            await rig.stop()

@@ -9,8 +9,7 @@ from tagmate.core.chat import Reaction
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.plugins import Registry
 from tagmate.testing.driver import Driver, Lack
-from tagmate.testing.model import Model
-from tagmate.testing.rig import Rig
+from tagmate.testing.rig import Rig, rigged
 
 REPORT = "region,total\nZürich,12\n".encode()
 
@@ -53,13 +52,9 @@ class Base:
 
     @pytest.fixture
     async def rig(self, driver: Driver, probe: Probe, tmp_path: Path) -> AsyncIterator[Rig]:
-        async with Model() as model:
-            rig = Rig(driver, model, tmp_path)
-            try:
-                await rig.start([probe])
-                yield rig
-            finally:
-                await rig.stop()
+        async with rigged(driver, tmp_path) as rig:
+            await rig.start([probe])
+            yield rig
         assert not driver.violations
 
     @pytest.fixture
