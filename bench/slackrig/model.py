@@ -56,6 +56,8 @@ class Model:
         self.chunks = chunks
         self.delay = 0.0  # Seconds for a whole answer, spread evenly over its chunks.
         self.calls: list[Call] = []
+        self.uses_tools = False  # It then writes a file and reads it back before each answer.
+        self.read_back: set[int | None] = set()  # The requests for which that worked.
 
     async def models(self, _: web.Request) -> web.Response:
         model = {"id": "gpt-4o", "object": "model", "owned_by": "rig", "context_length": 128_000}
@@ -73,20 +75,40 @@ class Model:
         head = {"id": f"rig-{len(self.calls)}", "created": int(time.time()), "model": body["model"]}
         usage = {"prompt_tokens": len(raw) // 4, "completion_tokens": len(pieces)}
         usage["total_tokens"] = sum(usage.values())
+        deltas: list[Json] = [{"content": piece} for piece in pieces]
+        message, finish = {"role": "assistant", "content": "".join(pieces)}, "stop"
+        if self.uses_tools and (function := self._next_call(body, call.number)):
+            made = {"index": 0, "id": f"call_rig_{len(self.calls)}", "type": "function"}
+            deltas, finish = [{"tool_calls": [made | {"function": function}]}], "tool_calls"
+            message |= {"content": None, **deltas[0]}
         if body.get("stream"):
-            return await self._stream(request, head, pieces, usage)
+            return await self._stream(request, head, deltas, finish, usage)
         await asyncio.sleep(self.delay)
-        message = {"role": "assistant", "content": "".join(pieces)}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        choice = {"index": 0, "message": message, "finish_reason": finish}
         return web.json_response(
             head | {"object": "chat.completion", "choices": [choice], "usage": usage}
         )
 
+    def _next_call(self, body: Json, number: int | None) -> Json | None:
+        offered = {tool["function"]["name"]: tool["function"] for tool in body.get("tools") or ()}
+        results = [m["content"] for m in body["messages"] if m["role"] == "tool"]
+        path, words = {"path": f"note-{number}.txt"}, f"Written down for {number}"
+        if "write_file" not in offered:
+            return None
+        if not results:
+            text = next(n for n in offered["write_file"]["parameters"]["required"] if n != "path")
+            return {"name": "write_file", "arguments": json.dumps(path | {text: words})}
+        if len(results) == 1:
+            return {"name": "read_file", "arguments": json.dumps(path)}
+        if words in str(results[-1]):
+            self.read_back.add(number)
+        return None
+
     async def _stream(
-        self, request: web.Request, head: Json, pieces: list[str], usage: Json
+        self, request: web.Request, head: Json, deltas: list[Json], finish: str, usage: Json
     ) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        pause = self.delay / len(pieces)
+        pause = self.delay / len(deltas)
 
         async def emit(delta: Json, finish: str | None = None, **extra: Json) -> None:
             choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
@@ -96,9 +118,9 @@ class Model:
         with contextlib.suppress(ConnectionError):  # The bot hung up or was killed.
             await response.prepare(request)
             await emit({"role": "assistant", "content": ""})
-            for piece in pieces:
+            for delta in deltas:
                 await asyncio.sleep(pause)
-                await emit({"content": piece})
-            await emit({}, "stop", usage=usage)
+                await emit(delta)
+            await emit({}, finish, usage=usage)
             await response.write_eof(b"data: [DONE]\n\n")
         return response

@@ -49,11 +49,25 @@ FIGURES = (
     Figure("latency", "to_answer_ms.p95", "p95 to answer", "ms"),
     Figure("latency", "prompt_bytes_per_mention", "prompt", "bytes", HALF),
     Figure("latency", "prefix_share", "cacheable share", "", Target(0.9, at_least=True)),
+    *(
+        figure
+        for heavier in ("tools", "learned")
+        for figure in (
+            Figure(heavier, "cpu_ms_per_turn", "CPU per turn", "ms", HALF),
+            Figure(heavier, "to_answer_ms.p50", "p50 to answer", "ms", HALF),
+            Figure(heavier, "prompt_bytes_per_mention", "prompt", "bytes", HALF),
+            Figure(heavier, "prefix_share", "cacheable share", "", Target(0.9, at_least=True)),
+        )
+    ),
+    Figure("tools", "read_back", "read back", "of 30", Target(30, at_least=True), min),
+    Figure("learned", "facts_shown", "facts in the prompt", "of 200", summary=min),
+    Figure("learned", "skills_shown", "skills in the prompt", "of 50", summary=min),
     Figure("burst", "makespan_s", "200 mentions", "s", HALF),
     Figure("burst", "cpu_ms_per_turn", "CPU per turn", "ms"),
     Figure("threads", "makespan_s", "10 threads", "s"),
     Figure("chatter", "cpu_ms_per_message", "CPU per message", "ms", Target(1)),
     Figure("chatter", "posts", "unasked posts", "", NONE, max),
+    Figure("trickle", "cpu_ms_per_message", "CPU per message, idling included", "ms"),
     Figure("crash", "in_flight.once", "answered once", "of 20", Target(20, at_least=True), min),
     Figure("crash", "offline.once", "caught up", "of 5", Target(5, at_least=True), min),
     Figure("crash", "last_answer_s", "last answer", "s", Target(10), max),
@@ -64,6 +78,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     bots = ("tagmate", "nanobot", "hermes")
     parser.add_argument("--bots", nargs="+", choices=bots, default=bots)
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
+    parser.add_argument("--rounds", type=int, choices=range(1, 21), default=3, metavar="N")
     parser.add_argument("--keep", type=Path, help="keep logs, data and prompts in this folder")
 
 
@@ -81,7 +96,7 @@ def run(options: argparse.Namespace) -> list[Row]:
     for scenario in options.scenarios:
         # Bots take turns, so that a drifting machine affects them alike.
         results: dict[str, list[Json]] = {bot: [] for bot in options.bots}
-        for _ in range(options.repeats):
+        for _ in range(options.rounds):
             for bot in results:
                 results[bot].append(_measure(bot, scenario, options.keep))
         faults = Figure(scenario, "faults", "lost, duplicated or misplaced", "", NONE, max)
