@@ -173,6 +173,17 @@ async def test_notes_by_words_tags_and_session(pair):
 
 
 @both_stores
+async def test_better_hits_do_not_hide_the_note_that_a_tag_picks(pair, monkeypatch):
+    alice, _ = pair
+    monkeypatch.setattr("tagmate.hub.searching._SIFTED", 3)
+    await alice.write_note(content="Of all that broke, the pool had a timeout", tags=["db"])
+    for n in range(8):
+        await alice.write_note(content=f"Timeout {n}", tags=["web"])
+    found = await alice.search_my_notes(query="timeout", tags=["db"])
+    assert "the pool" in found and "#web" not in found
+
+
+@both_stores
 async def test_search_spans_rooms_and_filters(place, pair):
     alice, bob = pair
     await alice.say("dev", "The cache is flaky", metadata={"ci": {"jobs": ["unit"]}})

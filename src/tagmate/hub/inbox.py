@@ -30,6 +30,10 @@ _UNREAD = (
     .order_by(_m.id)
     .limit(bindparam("limit"))
 )
+# As an expression, so that only the index by time is read.
+_FIRST = select(func.min(_m.id + 0)).where(
+    _m.channel_id == bindparam("room"), _m.at >= bindparam("since")
+)
 _LATEST = (
     _HERE.where(_m.at >= bindparam("since"))
     .order_by(_m.at.desc(), _m.id.desc())
@@ -65,10 +69,10 @@ def read_mail(
 ) -> Mail:
     """The oldest unread messages, and then the latest others for as far as the limit allows."""
     seats = _seats(tx, caller, only)
-    unread = {
-        seat: _unread(tx, caller, seat, seat.read_to, max(since, kept_since), limit + 1)
-        for seat in seats
-    }
+    unread = {}
+    for seat in seats:
+        after = _last_before(tx, seat, since) if since > kept_since else seat.read_to
+        unread[seat] = _unread(tx, caller, seat, after, max(since, kept_since), limit + 1)
     waiting = sorted(number for numbers in unread.values() for number in numbers)
     mail = Mail({seat.room.channel_id: seat.room for seat in seats})
     mail.posts = _page(posts_by_id(tx, waiting[:limit]))
@@ -113,6 +117,14 @@ def _seats(tx: Tx, caller: Caller, only: Room | None = None) -> list[_Seat]:
         return [seat for seat in seats if seat.newest]
     # A channel can be read without subscribing. Nothing in it is unread then.
     return [s for s in seats if s.room.channel_id == only.channel_id] or [_Seat(only, 0, 0, 0)]
+
+
+def _last_before(tx: Tx, seat: _Seat, since: float) -> int:
+    """Where to start looking for what is unread since then, without walking a long backlog."""
+    if seat.newest <= seat.read_to:
+        return seat.read_to
+    first = tx.one(_FIRST, {"room": seat.room.channel_id, "since": since})[0]
+    return max(seat.read_to, int(first) - 1) if first else seat.newest
 
 
 def _unread(tx: Tx, caller: Caller, seat: _Seat, after: int, since: float, limit: int) -> list[int]:

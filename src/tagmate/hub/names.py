@@ -19,6 +19,11 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w.-]+", "-", plain(name)).strip("-._")[:64]
 
 
+def storable(text: str) -> str:
+    """Without NUL or half a character, which file names and JSON can hold but no database can."""
+    return text.encode(errors="replace").decode().replace("\0", "")
+
+
 def channel_name(written: str) -> str:
     name = plain(written).removeprefix("#")
     if not re.fullmatch(r"[^\W_][\w-]{0,59}", name):

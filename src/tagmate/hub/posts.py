@@ -131,5 +131,16 @@ def latest_in(
     """Newest first, with all of these tags."""
     wanted = [details.c.tags.contains(f",{tag},", autoescape=True) for tag in tags]
     wanted += [details.c.session.icontains(session, autoescape=True)] * bool(session)
-    found = POSTS.where(_m.channel_id.in_([room.channel_id for room in rooms]), *wanted)
-    return list(map(Posted._make, tx.all(found.order_by(_m.at.desc(), _m.id.desc()).limit(limit))))
+    # Erasure removes details, so a filter can pass over notes without reading them.
+    ids = select(_m.id).join(details).where(*wanted) if wanted else select(_m.id).where(~_m.deleted)
+    latest = ids.order_by(_m.at.desc(), _m.id.desc()).limit(limit)
+    # Room by room, since only then does the index give the order.
+    found = [n for room in rooms for (n,) in tx.all(latest.where(_m.channel_id == room.channel_id))]
+    return sorted(posts_by_id(tx, found), key=lambda post: (post.at, post.id), reverse=True)[:limit]
+
+
+def detailed_with(tx: Tx, channel_ids: Collection[int], words: str) -> list[Posted]:
+    """Those with tags or metadata whose text has all of these words, newest first."""
+    said = (_m.text.icontains(word, autoescape=True) for word in words.split()[:10])
+    found = POSTS.where(_m.channel_id.in_(channel_ids), details.c.message_id.is_not(None), *said)
+    return list(map(Posted._make, tx.all(found.order_by(_m.id.desc()))))

@@ -12,16 +12,15 @@ from tagmate.core.chat import Person, Role
 from tagmate.core.errors import TagmateError
 from tagmate.governance import audit
 from tagmate.governance.access import require
-from tagmate.hub.names import plain, slug
+from tagmate.hub.names import plain, slug, storable
 from tagmate.hub.tables import links, projects
 from tagmate.store.database import Tx, upsert
 
 _RESERVED = ("global", "project", "all", "")
-_LINKED = (
-    select(projects)
-    .join(links, links.c.target == projects.c.id)
-    .where(links.c.source == bindparam("here"))
-    .order_by(projects.c.name)
+_BY_NAME = select(projects).order_by(projects.c.name)
+_LINKED, _LINKING = (
+    _BY_NAME.join(links, theirs == projects.c.id).where(ours == bindparam("here"))
+    for ours, theirs in ((links.c.source, links.c.target), (links.c.target, links.c.source))
 )
 
 
@@ -40,7 +39,7 @@ def project_id(path: str) -> str:
 
 def save_project(tx: Tx, path: str, name: str = "") -> Project:
     """Its name is its folder's, with some of its id added if that is taken. It never changes."""
-    key, path = project_id(path), path.encode(errors="replace").decode()
+    key, path = project_id(path), storable(path)
     if known := load_project(tx, key):
         if known.path != path:  # Eight digits can collide, and must not join two projects.
             raise TagmateError(f"Another project has the id of {path}. Rename its folder.")
@@ -59,7 +58,7 @@ def load_project(tx: Tx, key: str) -> Project | None:
 
 
 def all_projects(tx: Tx) -> list[Project]:
-    return [Project(*row) for row in tx.all(select(projects).order_by(projects.c.name))]
+    return [Project(*row) for row in tx.all(_BY_NAME)]
 
 
 def find_project(tx: Tx, written: str) -> Project:
@@ -77,6 +76,11 @@ def find_project(tx: Tx, written: str) -> Project:
 def linked_projects(tx: Tx, key: str) -> list[Project]:
     """Those that this one's agents can reach."""
     return [Project(*row) for row in tx.all(_LINKED, {"here": key})]
+
+
+def linking_projects(tx: Tx, key: str) -> list[Project]:
+    """Those whose agents can reach this one."""
+    return [Project(*row) for row in tx.all(_LINKING, {"here": key})]
 
 
 def all_links(tx: Tx) -> list[tuple[Project, Project]]:

@@ -94,10 +94,6 @@ def load_room(tx: Tx, channel_id: int) -> Room | None:
     return Room(*row) if row else None
 
 
-def all_rooms(tx: Tx) -> list[Room]:
-    return [Room(*row) for row in tx.all(select(rooms).order_by(_c.label, _c.kind, _c.name))]
-
-
 def channels_for(tx: Tx, project: Project) -> list[Room]:
     return [Room(*row) for row in tx.all(_CHANNELS, {"here": project.id})]
 

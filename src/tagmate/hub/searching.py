@@ -1,7 +1,7 @@
 """The one search, over several rooms. With no server running, indexing is done on demand."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
@@ -10,7 +10,7 @@ from sqlalchemy import exists, select
 from tagmate.config.channels import ChannelFiles
 from tagmate.config.policy import core_schemas
 from tagmate.core.errors import TagmateError
-from tagmate.hub.posts import Posted, posts_by_id
+from tagmate.hub.posts import Posted, detailed_with, posts_by_id
 from tagmate.hub.rooms import Room
 from tagmate.hub.tables import rooms as room_rows
 from tagmate.recall import MESSAGE, Hit, Search
@@ -63,16 +63,21 @@ class Finder:
             hits += await self.search.find(
                 channel_id, query, kinds=[MESSAGE], limit=most, patient=not remark
             )
+        cut = len(hits) >= most
         hits = [hit for hit in hits if hit.coverage or (hit.similarity or 0) >= ALIKE]
         ids = [hit.message_id or 0 for hit in sorted(hits, key=_merit, reverse=True)[: most * 4]]
         stored = {post.id: post for post in await self._hub.db.read(posts_by_id, ids)}
-        notes, since = (
-            {r.channel_id for r in rooms if r.kind == "notes"},
-            self._hub.rules.kept_since,
-        )
-        found = (stored[number] for number in ids if number in stored)
-        kept = (post for post in found if post.at >= since or post.channel_id in notes)
-        return list(filter(keep, kept))[:limit], remark
+        notes = {room.channel_id for room in rooms if room.kind == "notes"}
+        since = self._hub.rules.kept_since
+
+        def kept(posts: Iterable[Posted]) -> list[Posted]:
+            return list(filter(keep, (p for p in posts if p.at >= since or p.channel_id in notes)))
+
+        found = kept(stored[number] for number in ids if number in stored)
+        if keep and len(found) < limit and cut:  # Common words must not hide what a filter picks.
+            rest = await self._hub.db.read(detailed_with, used, query)
+            found += kept(post for post in rest if post.id not in stored)
+        return found[:limit], remark
 
     async def _index(self, channel_ids: tuple[int, ...]) -> str:
         self._indexing = {ids: task for ids, task in self._indexing.items() if not task.done()}

@@ -101,8 +101,7 @@ def open_direct(tx: Tx, project: Project | None, one: Agent, other: Agent) -> Ro
     name = "+".join(sorted((one.handle, other.handle)))
     if not (room := rooms.find_room(tx, "dm", first, name, second)):
         room = rooms.open_room(tx, "dm", load_project(tx, first), name, peer=second)
-        for agent in (one, other):
-            members.join(tx, agent, [room.channel_id])
+        members.join(tx, (one, other), room.channel_id)
     return room
 
 
@@ -110,7 +109,7 @@ def open_notes(tx: Tx, project: Project | None, agent: Agent) -> Room:
     """A global agent has notes in each project, and with no project those that go everywhere."""
     if not (room := rooms.find_room(tx, "notes", project.id if project else GLOBAL, agent.handle)):
         room = rooms.open_room(tx, "notes", project, agent.handle)
-        members.join(tx, agent, [room.channel_id])
+        members.join(tx, [agent], room.channel_id)
     return room
 
 

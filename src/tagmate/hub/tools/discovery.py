@@ -29,9 +29,8 @@ async def get_current_project(call: Call) -> str:
 
 async def get_linked_projects(call: Call) -> str:
     """The projects that you can reach from this one, and those that can reach it."""
-    here, links = call.project, await call.hub.db.read(projects.all_links)
-    out = [target for source, target in links if source == here]
-    into = [source for source, target in links if target == here]
+    out = await call.hub.db.read(projects.linked_projects, call.project.id)
+    into = await call.hub.db.read(projects.linking_projects, call.project.id)
     ways = {(True, True): "both ways", (True, False): "you can reach it"}
     lines = (
         f"{p.name} (proj_{p.id}): {ways.get((p in out, p in into), 'it can reach you')}"
