@@ -81,6 +81,7 @@ async def test_defaults_can_be_declined_and_the_main_agent_needs_no_file(place):
         *("visibility: privte", "visibility:", "visiblity: private", "dm-policy: [closed]"),
         *("visibility: private\nvisibility: public", "dm_whitelist: {a: b}", "channels: [a b]"),
         *("channels:\n  globl: [x]", "color: red\n  visibility: private"),
+        *("DM policy: closed", "visibility = private", "\xa0visibility: private # pasted"),
     ],
 )
 async def test_a_mistake_shuts_the_agent_and_names_the_line(place, matter):
@@ -119,6 +120,7 @@ async def test_files_come_and_go(place):
     [
         ("tools: Read, Grep # mine", "tools: Read, Grep, X # mine"),
         ('tools: "Read, Grep"', 'tools: "Read, Grep, X"'),
+        ('tools: "Read, Bash(echo #1)"', 'tools: "Read, Bash(echo #1), X"'),
         ("tools: [Read]", "tools: [Read, X]"),
         ('tools: ["Read", "Bash(git *)"] # c', 'tools: ["Read", "Bash(git *)", X] # c'),
         ("tools:\n  - Read # c\n  - Grep", "tools:\n  - Read # c\n  - Grep\n  - X"),

@@ -3,9 +3,9 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,8 +24,17 @@ _CHOICES = {
     "dm_policy": ("open", "restricted", "closed"),
 }
 _LISTS = {"global": "everywhere", "project": "project", "exclude": "exclude"}
+# A privacy setting that YAML would take for a part of the entry before it.
 _MISPLACED = re.compile(
-    r"^[ \t]+(visibility|dm_policy):[ \t]*\w+\s*$", re.IGNORECASE | re.MULTILINE
+    r"[^\w#]*+(visibility|dm[ _-]?policy)[\s\"'*]*+[:=\uff1a]\W*+"
+    rf"(?:{'|'.join(chain(*_CHOICES.values()))})[^\w#]*+(?:#.*)?",
+    re.IGNORECASE | re.DOTALL,
+)
+# What follows the last tool on a line: of plain or quoted text, and of a list in brackets.
+_ENDS = (
+    re.compile(r"(?<![, \t])[, \t]*+[\"']?\]?[ \t]*+(?:(?<=[ \t])#.*)?\r?\n"),
+    re.compile(r"(?<![, \t])[, \t]*+\].*\n"),
+    re.compile(r"[\"'][ \t]*+\r?\n"),
 )
 _PREFIX = f"mcp__{SERVER}"
 
@@ -56,7 +65,7 @@ def read_agent(path: Path) -> AgentFile | None:
         if not text.lstrip("\ufeff \t\r\n").startswith("---"):
             return None
         matter = FrontMatter(text)
-        name = slug(_text(matter, "name")) or name
+        name = slug(_text(matter, "name").partition("\n")[0]) or name
         return AgentFile(path, name, profile_in(matter, path)) if name else None
     except (ConfigError, ValueError) as error:
         problem = str(error) if isinstance(error, ConfigError) else f"{path}: {error}."
@@ -75,9 +84,10 @@ def profile_in(matter: FrontMatter, path: Path) -> Profile:
     for key in set(matter.keys()).difference(private):
         if guess := difflib.get_close_matches(key, private, 1, 0.8):
             raise ConfigError(f"{path}, line {matter.line_of(key)}: {key} should be {guess[0]}.")
-        if inner := _MISPLACED.search(matter.raw(key)):
-            where = f"{path}, line {matter.line_of(key)}"
-            raise ConfigError(f"{where}: {inner[1]} is inside {key}. Remove its indent.")
+    for number, line in matter.loose_lines():
+        if found := _MISPLACED.fullmatch(line):
+            key = "visibility" if found[1].lower() == "visibility" else "dm_policy"
+            raise ConfigError(f"{path}, line {number}: start the line with `{key}:`, unindented.")
     return Profile(
         " ".join(_text(matter, "description").split())[:1000],
         read("visibility", lambda value: _choice(matter, "visibility", value)),
@@ -106,7 +116,9 @@ def with_wishes(text: str, path: Path, change: Callable[[Profile], Wishes]) -> t
         whole = {key: getattr(wishes, name) for key, name in _LISTS.items()}
         whole["never_default"] = wishes.never_default
         matter.set("channels", {key: value for key, value in whole.items() if value})
-    return str(matter), profile_in(matter, path)
+    if (after := profile_in(matter, path)) != replace(before, channels=wishes):
+        raise ConfigError(f"{path}: its channels can't be changed as it is laid out. Edit it.")
+    return str(matter), after
 
 
 def with_tools(text: str, names: Sequence[str]) -> str:
@@ -123,30 +135,41 @@ def without_tools(text: str, names: Sequence[str]) -> str:
 
 
 def _change_tools(text: str, change: Callable[[list[str]], list[str]]) -> str:
-    try:
-        matter = FrontMatter(text)
-        written = matter.get("tools")  # A bare * is not YAML, and means all tools in any case.
-    except ValueError:
-        return text
-    had = [
-        str(t).strip() for t in (written.split(",") if isinstance(written, str) else written or ())
-    ]
-    had = list(filter(None, had))
+    had = _tools_in(text)
     if not had or {"all", "*"} & set(map(str.lower, had)) or (wanted := change(had)) in (had, []):
         return text
-    line = re.fullmatch(r"(.*?)([,\s]*[\"']?\]?[ \t]*(?:[ \t]#.*)?\r?\n)", matter.raw("tools"))
-    added = ", " + ", ".join(wanted[len(had) :] or had[len(wanted) :])
-    if line and isinstance(written, list) and line[2].lstrip(", ")[:1] in "\"'":
-        line = re.fullmatch(r"(.*?)([,\s]*\].*\n)", matter.raw("tools"))
-    if line and wanted[: len(had)] == had:
-        matter.set_line("tools", line[1] + added + line[2])
-    elif line and line[1].endswith(added):
-        matter.set_line("tools", line[1].removesuffix(added) + line[2])
-    elif isinstance(written, list):
+    return next((new for new in _edits(text, had, wanted) if _tools_in(new) == wanted), text)
+
+
+def _edits(text: str, had: list[str], wanted: list[str]) -> Iterator[str]:
+    """Ways to write the wanted tools, with those that change the least first."""
+    matter, differing = (
+        FrontMatter(text),
+        ", " + ", ".join(wanted[len(had) :] or had[len(wanted) :]),
+    )
+    raw = matter.raw("tools")
+    for end in filter(None, (pattern.search(raw) for pattern in _ENDS if raw.count("\n") == 1)):
+        start = raw[: end.start()]
+        start = start + differing if len(wanted) > len(had) else start.removesuffix(differing)
+        matter.set_line("tools", start + end[0])
+        yield str(matter)
+    if isinstance((matter := FrontMatter(text)).get("tools"), list):
         matter.set_list("tools", wanted)
     else:
         matter.set("tools", ", ".join(wanted))
-    return str(matter)
+    yield str(matter)
+
+
+def _tools_in(text: str) -> list[str]:
+    """Empty unless it has a plain list of them. A bare * is not YAML, and means all in any case."""
+    try:
+        written = FrontMatter(text).get("tools")
+    except ValueError:
+        return []
+    listed = written.split(",") if isinstance(written, str) else written
+    if not isinstance(listed, list) or not all(isinstance(tool, str) for tool in listed):
+        return []
+    return list(filter(None, map(str.strip, listed)))
 
 
 def _full(names: Sequence[str]) -> list[str]:
@@ -204,7 +227,8 @@ def _wishes(value: Any) -> Wishes:
     given = {normal(key): inner for key, inner in value.items()}
     if unknown := given.keys() - {*_LISTS, "never_default"}:
         raise ValueError(f"{min(unknown)} is not one of {', '.join(_LISTS)} and never_default")
-    never = plain(str(given.get("never_default") or "false"))
+    never = given.get("never_default") or "false"
+    never = plain(never) if isinstance(never, str) else ""
     if never not in ("true", "yes", "on", "false", "no", "off"):
         raise ValueError("never_default must be true or false")
     everywhere, project, exclude = (_channels(given.get(key)) for key in _LISTS)

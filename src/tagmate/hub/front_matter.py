@@ -5,6 +5,8 @@ each entry alone reads them all the same, and lets an edit leave every other byt
 """
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,15 @@ import yaml
 
 from tagmate.config.text import MAX_FILE_BYTES, write_text
 from tagmate.core.errors import ConfigError
+from tagmate.hub.names import storable
 
 _BLOCK = re.compile(
     r"\A(\ufeff?\s*---[ \t]*\r?\n)(.*?)(^---[ \t]*\r?$.*)", re.DOTALL | re.MULTILINE
 )
 _KEY = re.compile(r"""( *)["']?([A-Za-z_][\w-]*)["']?[ \t]*:""")
-_COMMENT = re.compile(r"[ \t]+#[^\r\n]*")
+_COMMENT = re.compile(r"(?<![ \t])[ \t]+#[^\r\n]*")
+_REMARK = re.compile(r"(?<![ \t])[ \t]+#[ \t][^\r\n]*")  # A comment that can't be a #channel.
+_DASH = re.compile(r"[ \t]*-[ \t]+")
 _MOST = 20_000  # Characters of an entry that is parsed.
 
 
@@ -56,41 +61,56 @@ def normal(key: object) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", str(key)).lower()
 
 
+class _Loader(yaml.BaseLoader):
+    def construct_scalar(self, node: Any) -> str:
+        """Programs that write JSON escape an emoji as two halves."""
+        text = str(super().construct_scalar(node)).encode("utf-16", "surrogatepass")
+        return storable(text.decode("utf-16", "replace"))
+
+
 class FrontMatter:
     def __init__(self, text: str) -> None:
         """Raises ValueError if the text has none."""
         if not (found := _BLOCK.match(text)):
             raise ValueError("there is no front matter between two lines of ---")
         self._head, block, self._tail = found.groups()
-        self._lines = re.findall(r"[^\n]*\n", block)
+        self._lines: list[str] = []
+        self._splice(0, 0, re.findall(r"[^\n]*\n", block))
         self._newline = "\r\n" if self._head.endswith("\r\n") else "\n"
 
     def __str__(self) -> str:
         return "".join((self._head, *self._lines, self._tail))
 
     def keys(self) -> list[str]:
-        return [key for key, _ in self._entries(0, len(self._lines))]
+        return list(self._top)
+
+    def loose_lines(self) -> Iterator[tuple[int, str]]:
+        """Those that start no entry, each with its number in the file."""
+        starts, first = {entry.start for entry in self._top.values()}, self._head.count("\n") + 1
+        return ((first + n, line) for n, line in enumerate(self._lines) if n not in starts)
 
     def line_of(self, key: str) -> int:
-        entry = self._find(key)
+        entry = self._top.get(key)
         return self._head.count("\n") + 1 + (entry.start if entry else 0)
 
     def raw(self, key: str) -> str:
         """All that follows the key's colon."""
-        entry = self._find(key)
+        entry = self._top.get(key)
         return "".join(self._lines[entry.start : entry.end]).partition(":")[2] if entry else ""
 
     def get(self, key: str) -> Any:
         """Every scalar is text, so a channel may be called `no` or `2024`. Raises ValueError."""
-        if self.keys().count(key) > 1:
+        if self._times[key] > 1:
             raise ValueError("it is there twice")
         if len(raw := self.raw(key)) > _MOST:
             raise ValueError("it is too long")
+        if not raw:
+            return None
         # `#dev` in a list is a channel to its writer, but a comment to YAML.
         raw = re.sub(r"(^[ \t]*-[ \t]+|[\[,][ \t]*)#(?=\w)", r"\1", raw, flags=re.MULTILINE)
         try:
-            return yaml.load(f"value: {raw}", yaml.BaseLoader)["value"] or None
-        except (yaml.YAMLError, RecursionError):
+            return yaml.load(f"value: {raw}", _Loader)["value"] or None
+        except (yaml.YAMLError, RecursionError, OverflowError):
             raise ValueError("it is not valid YAML") from None
 
     def is_block(self, key: str) -> bool:
@@ -99,35 +119,32 @@ class FrontMatter:
         return bool(rest.strip()) and not _COMMENT.sub("", first).strip()
 
     def set(self, key: str, value: Any) -> None:
-        self._put(self._find(key), key, value, len(self._lines), "")
+        self._put(self._top.get(key), key, value, len(self._lines), "")
 
     def set_line(self, key: str, text: str) -> None:
         """Give an entry of one line this text after its colon."""
-        if entry := self._find(key):
+        if entry := self._top.get(key):
             self._lines[entry.start] = f"{self._lines[entry.start].partition(':')[0]}:{text}"
 
     def set_list(self, key: str, items: list[str], parent: str = "") -> None:
         """A list with an item on each line keeps the lines that stay, and their comments."""
-        outer = self._find(parent)
+        outer = self._top.get(parent)
         inside = dict(self._entries(outer.start + 1, outer.end)) if outer else {}
-        entry = inside.get(key) if outer else self._find(key)
+        entry = inside.get(key) if outer else self._top.get(key)
         lines = self._lines[entry.start + 1 : entry.end] if entry else []
-        item = re.compile(r"""([ \t]*-[ \t]+)["']?#?(.*?)["']?(?:[ \t]+#.*)?\s*""")
-        found = [item.fullmatch(line) for line in lines]
+        found = [_DASH.match(line) for line in lines]
         if not (entry and items and any(found)):
             indent = next(iter(inside.values())).indent if inside else ""
             self._put(entry, key, items, outer.end if outer else len(self._lines), indent)
             return
         wanted = {name.lower() for name in items}
-        had = {f[2].lower() for f in found if f}
-        kept = [
-            line for line, f in zip(lines, found, strict=True) if not f or f[2].lower() in wanted
-        ]
-        dash = next(f[1] for f in found if f)
+        named = [(line, f and _item(line[f.end() :])) for line, f in zip(lines, found, strict=True)]
+        kept = [line for line, name in named if name is None or name in wanted]
+        had, dash = {name for _, name in named}, next(f[0] for f in found if f)
         new = [
             dash + _flow([name])[1:-1] + self._newline for name in items if name.lower() not in had
         ]
-        self._lines[entry.start + 1 : entry.end] = kept + new
+        self._splice(entry.start + 1, entry.end, kept + new)
 
     def _put(self, entry: Entry | None, key: str, value: Any, end: int, indent: str) -> None:
         start, end = (entry.start, entry.end) if entry else (end, end)
@@ -136,12 +153,14 @@ class FrontMatter:
             lines = [label, *(f"{indent}  {name}: {_flow(inner)}" for name, inner in value.items())]
         else:
             lines = [f"{label} {_flow(value)}"]
-        if entry and (comment := re.search(r"[ \t]+#[ \t][^\r\n]*", self._lines[start])):
+        if entry and (comment := _REMARK.search(self._lines[start])):
             lines[0] += comment[0]
-        self._lines[start:end] = [line + self._newline for line in lines]
+        self._splice(start, end, [line + self._newline for line in lines])
 
-    def _find(self, key: str) -> Entry | None:
-        return dict(self._entries(0, len(self._lines))).get(key)
+    def _splice(self, start: int, end: int, lines: list[str]) -> None:
+        self._lines[start:end] = lines
+        entries = self._entries(0, len(self._lines))
+        self._top, self._times = dict(entries), Counter(key for key, _ in entries)
 
     def _entries(self, start: int, end: int) -> list[tuple[str, Entry]]:
         """The keys that are indented as the first is. Comments after a value are no part of it."""
@@ -153,6 +172,10 @@ class FrontMatter:
                 last -= 1
             entries.append((normal(found[2]), Entry(first, last, found[1], found[2])))
         return entries
+
+
+def _item(written: str) -> str:
+    return _COMMENT.sub("", written).strip().strip("\"'").removeprefix("#").lower()
 
 
 def _flow(value: Any) -> str:

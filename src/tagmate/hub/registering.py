@@ -15,7 +15,7 @@ from tagmate.hub.agent_files import AgentFile
 from tagmate.hub.agents import Agent, Caller, Profile
 from tagmate.hub.folders import MAIN_AGENT, claude_home
 from tagmate.hub.front_matter import read_exactly, replace_file
-from tagmate.hub.names import GLOBAL, slug
+from tagmate.hub.names import GLOBAL, slug, storable
 from tagmate.hub.projects import Project, save_project
 from tagmate.hub.rooms import Room
 from tagmate.hub.rules import FILE, Rules
@@ -137,7 +137,7 @@ def _save(tx: Tx, home: Project | None, folder: Path, files: Sequence[AgentFile]
         before, profile = known.pop(file.name, None), file.profile
         if before and file.problem:  # It keeps its channels, and so its place in each.
             profile = replace(profile, channels=before.profile.channels)
-        now = profile, str(file.path), file.problem
+        now = profile, storable(str(file.path)), storable(file.problem)
         if not before or (before.profile, before.file, before.problem) != now:
             agents.save_agent(tx, home, file.name, *now)
     # Others may be from another machine's home folder, or have no file.

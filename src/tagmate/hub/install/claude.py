@@ -128,7 +128,7 @@ def _edit(path: Path, edit: Callable[[Json], None]) -> list[Change]:
 def _written(found: Json, like: str) -> str:
     """With the indent, line endings and byte order mark that the file had."""
     indent = re.search(r"\n([ \t]+)\S", like)
-    text = json.dumps(found, indent=indent[1] if indent else 2, ensure_ascii=False)
+    text = json.dumps(found, indent=indent[1] if indent else 2, ensure_ascii=False, allow_nan=False)
     text = re.sub(r"[\ud800-\udfff]", lambda half: f"\\u{ord(half[0]):04x}", text)
     text = "\ufeff" * like.startswith("\ufeff") + text + "\n" * (not like or like.endswith("\n"))
     return text.replace("\n", "\r\n" if "\r\n" in like else "\n") if found else ""

@@ -21,6 +21,8 @@ def plan(setup: Setup, *, install: bool) -> list[Change]:
     plain = before.removeprefix(mark).replace("\r\n", "\n")
     try:
         after = _with_server(plain, setup) if install else _without_server(plain)
+        if _others(after) != _others(plain):  # Around dotted keys, a new table can take some in.
+            raise ValueError("write each of its mcp_servers as a [mcp_servers.NAME] table")
     except (TOMLKitError, ValueError, TypeError, AttributeError) as error:
         raise ConfigError(f"{path} can't be used, so nothing was changed: {error}.") from None
     return (
@@ -28,6 +30,14 @@ def plan(setup: Setup, *, install: bool) -> list[Change]:
         if after == plain
         else change(path, before, after and mark + after.replace("\n", newline))
     )
+
+
+def _others(text: str) -> tuple[object, object]:
+    """All that it says, but for our server."""
+    config = tomlkit.parse(text).unwrap()
+    servers = dict(config.pop("mcp_servers", {}))
+    servers.pop(SERVER, None)
+    return config, servers
 
 
 def _with_server(text: str, setup: Setup) -> str:

@@ -1,11 +1,11 @@
 """`claude-slack.config.yaml`, which becomes `hub.toml` and links."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import tomlkit
 import yaml
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from tagmate.config.text import read_text, write_text
 from tagmate.core.errors import ConfigError, TagmateError
@@ -14,7 +14,6 @@ from tagmate.hub import rules
 from tagmate.hub.names import channel_name, slug
 from tagmate.hub.rules import Rules
 
-_SETTINGS = ("message_retention_days", "max_message_length", "auto_create_channels")
 _RENAMED = {
     "join_channel": "subscribe_to_channel",
     "leave_channel": "unsubscribe_from_channel",
@@ -30,7 +29,7 @@ _USUAL = {
 class _Entry(BaseModel, coerce_numbers_to_str=True):
     name: str
     description: str | None = None
-    access_type: str = "open"
+    access_type: Annotated[str, AfterValidator(slug)] = "open"
     is_default: bool = True
 
 
@@ -46,11 +45,17 @@ class _Defaults(BaseModel):
     project: list[_Entry] | None = None
 
 
+class _Settings(BaseModel, extra="allow"):
+    message_retention_days: int | None = None
+    max_message_length: int | None = None
+    auto_create_channels: bool | None = None
+
+
 class _Config(BaseModel):
     default_channels: _Defaults | None = None
     default_mcp_tools: list[str] | None = None
     project_links: list[Link] | None = None
-    settings: dict[str, Any] | None = None
+    settings: _Settings | None = None
 
 
 def name_here(name: str) -> str:
@@ -61,13 +66,9 @@ def name_here(name: str) -> str:
 def move(path: Path, data_dir: Path, report: Report) -> list[Link]:
     """Raises ConfigError before anything is stored: the settings say which messages are kept."""
     try:
-        old = _Config.model_validate(yaml.safe_load(read_text(path, str(path))) or {})
+        old = _Config.model_validate(_read(path) or {})
         values = _values(old, report)
         wanted = Rules.model_validate(values)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{path}, line {mark.line + 1}" if mark else path
-        raise ConfigError(f"{where}: this is not valid YAML.") from None
     except ValidationError as error:
         first = error.errors()[0]
         raise ConfigError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
@@ -84,10 +85,23 @@ def move(path: Path, data_dir: Path, report: Report) -> list[Link]:
     return [link for link in old.project_links or () if link.enabled]
 
 
+def _read(path: Path) -> Any:
+    try:
+        return yaml.safe_load(read_text(path, str(path)))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(
+            f"{path}, line {line}: this is not valid YAML: {error.problem}."
+        ) from None
+    # The others come from values such as the date 2024-13-45.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError, LookupError, AttributeError):
+        raise ConfigError(f"{path} has a character or a value that is not valid YAML.") from None
+
+
 def _values(old: _Config, report: Report) -> dict[str, Any]:
-    settings, defaults = old.settings or {}, old.default_channels or _Defaults()
-    values = {name: settings[name] for name in _SETTINGS if settings.get(name) is not None}
-    if rest := sorted(settings.keys() - set(_SETTINGS)):
+    settings, defaults = old.settings or _Settings(), old.default_channels or _Defaults()
+    values = settings.model_dump(include=set(_Settings.model_fields), exclude_none=True)
+    if rest := sorted(settings.model_extra or ()):
         report.note(f"Not carried over, having no counterpart: {', '.join(rest)}.")
     if old.default_mcp_tools is not None:
         values |= _tools(old.default_mcp_tools, report)

@@ -123,19 +123,15 @@ class _Mover:
         except ValueError:
             metadata, more = {}, ""
         counts["metadata"] += not isinstance(more, dict | None)
-        text, label = self._clean(record["content"][:MAX_MESSAGE]), self._whole(session)
+        text, label = self._clean(record["content"][:MAX_MESSAGE]), self._clean(session)
         return Draft(text, thread, metadata, tags, " ".join(label.split())[:2000], key, at)
 
     def _tags(self, written: object) -> list[str]:
         listed = written.split(",") if isinstance(written, str) else written
         with contextlib.suppress(ValidationError):
             if isinstance(listed, list):
-                return _TAGS.validate_python([self._whole(str(tag)) for tag in listed[:MAX_TAGS]])
+                return _TAGS.validate_python([self._clean(str(tag)) for tag in listed[:MAX_TAGS]])
         return []
-
-    def _whole(self, text: str) -> str:
-        """JSON can hold half a character, which no database takes."""
-        return self._clean(text.encode(errors="replace").decode())
 
 
 def _newest(tx: Tx, channel_id: int) -> int:
