@@ -119,6 +119,8 @@ async def test_the_proxy_meters_and_screens(crew, puppet, wire):
         stored = {"mcp_servers": [1], "previous_response_id": "resp_1"}
         for wrong in ({"model": "a-dearer-one"}, {"model": 5}, {"tools": 1}, history, stored):
             assert (await puppet.request(**wrong)).status == 400, wrong
+        if wire == "responses":  # Its address is not OpenAI's, so its tools are made plain.
+            assert (await puppet.request(input=[{"type": "function_call"}])).status == 400
         assert (await puppet.post("/v1/files", {})).status == 404
         assert (await puppet.post(f"/v1/{wire}", BODIES[wire], "another")).status == 401
         assert len(crew.model.requests) == 3
@@ -164,8 +166,9 @@ async def test_signed_in_limits_hold_at_our_own_tools_too(crew, puppet, used, wh
         ("[[a link]] it is", True, "[[a link]] it is"),
         (f"I will begin with {MARK} once I know. " * 40, False, ""),
         ("[[answer ]] Hm.", False, ""),
+        (f"[{' ' * 30}]", True, f"[{' ' * 30}]"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_only_an_answer_is_shown_however_it_is_split(text, sure, shown):
     for seed in range(50):

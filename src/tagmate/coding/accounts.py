@@ -33,7 +33,7 @@ from tagmate.runtime.services import Services
 _SECONDS = 15 * 60
 _NETWORK = re.compile(r"PATH|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(?i:\w+_proxy)")
 _INSTALLING = re.compile(r"HOME|TMPDIR|(PIP|UV|XDG)_\w+")
-_ESCAPES = re.compile(r"\x1b(\[[0-9;?]*[A-Za-z]|\].*?(\x07|\x1b\\))")
+_ESCAPES = re.compile(r"\x1b(\[[0-9;?]*[A-Za-z]|\][^\x07\x1b]*(\x07|\x1b\\))")
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,8 @@ class Draft:
         if self._open or not piece:
             return piece
         self._held = (self._held + piece).lstrip()
-        if MARK.startswith(self._held.rstrip()) or not (sure or self._held.startswith(MARK)):
+        undecided = MARK.startswith(self._held) or self._held.rstrip() == MARK
+        if undecided or not (sure or self._held.startswith(MARK)):
             self._held = self._held[: len(MARK) + 1]
             return ""
         self._open = True

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from tagmate.coding import gateways
-from tagmate.coding.definitions import SIGN_IN, Connecting, connecting_for
+from tagmate.coding.definitions import SIGN_IN, Connecting, connecting_for, path_of
 from tagmate.coding.gateways import Json
 from tagmate.coding.lending import Loan
 from tagmate.coding.site import Site
@@ -74,7 +74,7 @@ def connect(settings: Settings, config: ChannelConfig, agent: str, model: str) -
     reach = _signed_in if table.connection == SIGN_IN else _with_key
     try:
         connection = reach(settings, table, agent, model)
-    except SourceError as error:  # A variable is not set.
+    except (SourceError, OSError) as error:  # A variable is not set, or a folder is shut.
         raise ConfigError(f"[{agent}] in tools.toml can't be used. {error}") from None
     upstream = connection.upstream
     own = not upstream or (upstream.route.official and upstream.route.provider == AGENTS[agent])
@@ -100,9 +100,8 @@ def connect(settings: Settings, config: ChannelConfig, agent: str, model: str) -
 
 def sign_in_file(settings: Settings, table: Connecting, agent: str) -> Path:
     """Tagmate has its own, unless the operator names the folder of one that exists."""
-    named = fill(table.folder, settings.env)
-    folder = Path(named).expanduser() if named else settings.data_dir / "sign-ins" / agent
-    return folder / _CREDENTIALS[agent]
+    own = settings.data_dir / "sign-ins" / agent
+    return (path_of(table.folder, settings.env) if table.folder else own) / _CREDENTIALS[agent]
 
 
 def relay_of(settings: Settings, table: Connecting) -> str:

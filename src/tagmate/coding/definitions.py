@@ -1,17 +1,19 @@
 """What `tools.toml` says about coding agents: connections, repositories and grants."""
 
 import re
-from pathlib import PurePosixPath
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
-from pydantic_core import PydanticCustomError
 
 from tagmate.config.channels import ChannelConfig
 from tagmate.config.policy import Section
 from tagmate.config.settings import Span, lowered
 from tagmate.core.chat import Channel
-from tagmate.tools.sources.definitions import Text
+from tagmate.core.errors import ConfigError
+from tagmate.tools.entries import bad, distinct
+from tagmate.tools.sources.definitions import Text, fill
 
 SIGN_IN = "sign-in"
 CONNECTIONS = {
@@ -23,10 +25,6 @@ _NOT_SIGNED_IN = ("api_key", "providers", "chat_only", "plain_tools")
 _OURS = re.compile(r"PATH|HOME|(TAGMATE|CODEX|CLAUDE|ANTHROPIC|LD)_.*|\w+_PROXY", re.IGNORECASE)
 
 
-def _bad(reason: str) -> PydanticCustomError:
-    return PydanticCustomError("coding", "{reason}", {"reason": reason})
-
-
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -36,7 +34,7 @@ def _matching(pattern: str, reason: str) -> AfterValidator:
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text := text.strip()):
-            raise _bad(reason)
+            raise bad(reason)
         return text
 
     return AfterValidator(check)
@@ -49,29 +47,29 @@ def _spelt(value: Any) -> Any:
 def _name(name: str) -> str:
     name = "-".join(name.lower().split())
     if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,39}", name):
-        raise _bad("a name is 1 to 40 letters, digits, dots, - and _")
+        raise bad("a name is 1 to 40 letters, digits, dots, - and _")
     return name
 
 
 def _absolute(path: str) -> str:
     if path and not path.startswith(("~", "${")) and not PurePosixPath(path).root:
-        raise _bad("a path must be absolute, such as /srv/app")
+        raise bad("a path must be absolute, such as /srv/app")
     return path
 
 
 def _host(host: str) -> str:
     host = re.sub(r"^https?://|/$", "", host.strip().lower())
-    found = re.fullmatch(r"(?:\*\.)?[a-z0-9][a-z0-9.-]*(?::(\d{1,5}))?", host)
+    found = re.fullmatch(r"(?:\*\.)?[a-z0-9][a-z0-9.-]*(?::([0-9]{1,5}))?", host)
     if not found or not 0 < int(found[1] or 1) < 65536:
-        raise _bad("a host is such as pypi.org, *.example.com or example.com:8443")
+        raise bad("a host is such as pypi.org, *.example.com or example.com:8443")
     return host
 
 
 def _variable(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise _bad("that is not a variable's name")
+        raise bad("that is not a variable's name")
     if _OURS.fullmatch(name):
-        raise _bad(f"{name} can't be set by a grant")
+        raise bad(f"{name} can't be set by a grant")
     return name
 
 
@@ -107,16 +105,16 @@ def connecting(agent: str) -> Any:
     def check(table: Connecting) -> Connecting:
         kind, said = table.connection, table.model_fields_set
         if kind and kind not in CONNECTIONS[agent]:
-            raise _bad(f"connection is one of {', '.join(CONNECTIONS[agent])}")
+            raise bad(f"connection is one of {', '.join(CONNECTIONS[agent])}")
         if agent != "codex" and (stray := said.intersection(_ONLY_CODEX)):
-            raise _bad(f"{min(stray)} is only for codex")
+            raise bad(f"{min(stray)} is only for codex")
         foreign = {*_NOT_SIGNED_IN, *["base_url"] * (agent != "codex")}
         if kind == SIGN_IN and (stray := said & foreign):
-            raise _bad(f"{min(stray)} doesn't go with a sign-in")
+            raise bad(f"{min(stray)} doesn't go with a sign-in")
         if table.folder and kind != SIGN_IN:
-            raise _bad(f'folder goes only with connection = "{SIGN_IN}"')
+            raise bad(f'folder goes only with connection = "{SIGN_IN}"')
         if table.providers and kind not in ("openrouter", "vercel"):
-            raise _bad('providers goes only with connection = "openrouter" or "vercel"')
+            raise bad('providers goes only with connection = "openrouter" or "vercel"')
         return table
 
     return Annotated[Connecting, AfterValidator(check)]
@@ -143,9 +141,9 @@ class Repository(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if bool(self.git) == bool(self.path):
-            raise _bad("a repository needs either git, a URL, or path, a folder")
+            raise bad("a repository needs either git, a URL, or path, a folder")
         if self.path and (self.username or self.token):
-            raise _bad("username and token go only with git")
+            raise bad("username and token go only with git")
         return self
 
 
@@ -166,22 +164,22 @@ class Grant(Section):
     @model_validator(mode="after")
     def _credentials_have_hosts(self) -> Self:
         if (self.headers or self.username or self.password) and not self.hosts:
-            raise _bad("headers, username and password need hosts to be sent to")
+            raise bad("headers, username and password need hosts to be sent to")
         return self
 
 
 Named = TypeVar("Named", Repository, Grant)
 
 
-def _distinct(entries: list[Named]) -> list[Named]:
-    names = [entry.name for entry in entries]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise _bad(f"two are called {twice}")
-    return entries
+Repositories = Annotated[list[Repository], Field(max_length=10), distinct("repositories")]
+Grants = Annotated[list[Grant], Field(max_length=50), distinct("grants")]
 
 
-Repositories = Annotated[list[Repository], Field(max_length=10), AfterValidator(_distinct)]
-Grants = Annotated[list[Grant], Field(max_length=50), AfterValidator(_distinct)]
+def path_of(place: str, env: Mapping[str, str]) -> Path:
+    try:
+        return Path(fill(place, env)).expanduser()
+    except RuntimeError:
+        raise ConfigError(f"{place} is in the home folder of a user who is not known.") from None
 
 
 def granted(kind: type[Named], config: ChannelConfig, channel: Channel) -> dict[str, Named]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tagmate.coding import definitions, keeping
 from tagmate.coding.definitions import Grant, Repository, granted
+from tagmate.coding.repositories import TIDY, root_of
 from tagmate.coding.site import Site
 from tagmate.core.checks import Check
 from tagmate.models.catalog import AGENTS
@@ -26,12 +27,12 @@ if TYPE_CHECKING:
 class Extras:
     def __init__(self, registry: Registry, confinement: Callable[[], Awaitable["Confinement"]]):
         self._registry, self._confinement = registry, confinement
-        self._root = registry.settings.data_dir / "repositories"
+        self._root = root_of(registry.settings)
         for agent in AGENTS:
             registry.add_policy(agent, definitions.connecting(agent))
         registry.add_policy("repository", definitions.Repositories)
         registry.add_policy("grant", definitions.Grants)
-        registry.job("worktree")(self._look_at_worktree)
+        registry.job(TIDY)(self._look_at_worktree)
         registry.eraser(self._erase)
         registry.sweeper(self._sweep)
         registry.doctor(self._checks)

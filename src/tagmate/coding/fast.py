@@ -1,10 +1,10 @@
 """Fast mode: the same model, sooner, at a higher price."""
 
 from tagmate.coding.definitions import connecting_for
-from tagmate.commands.spelling import phrase
 from tagmate.config.editing import setting
 from tagmate.core.chat import Role
 from tagmate.core.errors import TagmateError
+from tagmate.core.spelling import phrase
 from tagmate.models.catalog import agent_of, split_name
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.plugins import Registry

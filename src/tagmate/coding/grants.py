@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from tagmate.coding.definitions import Grant
+from tagmate.coding.definitions import Grant, path_of
 from tagmate.coding.site import Mount, Site
 from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.runtime.plugins import Registry
@@ -18,7 +18,7 @@ def furnish(registry: Registry, site: Site, grant: Grant) -> None:
     """Blocks. Raises ConfigError, naming the grant."""
     try:
         _furnish(registry, site, grant)
-    except TagmateError as error:
+    except (TagmateError, OSError) as error:
         raise ConfigError(f"The grant {grant.name} can't be used. {error}") from None
 
 
@@ -47,7 +47,7 @@ def _furnish(registry: Registry, site: Site, grant: Grant) -> None:
 def _found(registry: Registry, text: str) -> Path:
     """Never anything that would show Tagmate's own files."""
     settings = registry.settings
-    path = Path(fill(text, settings.env)).expanduser().resolve()
+    path = path_of(text, settings.env).resolve()
     private = (settings.data_dir, settings.env_file.resolve(), Path.home().resolve())
     if path.is_relative_to(settings.data_dir) or any(p.is_relative_to(path) for p in private):
         raise ConfigError(f"{text} is, or holds, a home folder or Tagmate's own files.")
@@ -64,7 +64,7 @@ def _folder(registry: Registry, text: str) -> Path:
 
 def _program(registry: Registry, site: Site, grant: Grant, text: str, folders: list[Path]) -> str:
     env = registry.settings.env
-    if not (found := shutil.which(str(Path(fill(text, env)).expanduser()), path=env.get("PATH"))):
+    if not (found := shutil.which(str(path_of(text, env)), path=env.get("PATH"))):
         raise ConfigError(f"There is no program {text}.")
     real, place, name = _found(registry, found), Path(found).parent.resolve(), Path(found).name
     # One in a granted folder stays there, where it finds its libraries.

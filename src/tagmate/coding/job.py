@@ -1,10 +1,8 @@
-"""One process's work on a run: all that a back end can call, and all that its process can reach."""
+"""One process's work on a run: all that a back end can call."""
 
 import asyncio
-import hmac
-import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,8 +17,10 @@ from tagmate.coding.confining import Child
 from tagmate.coding.connections import Connection
 from tagmate.coding.egress import Egress
 from tagmate.coding.keeping import Kept, State
-from tagmate.coding.proxy import Proxy, answered, check_count, error_reply, quote
+from tagmate.coding.proxy import Proxy, check_count, quote
+from tagmate.coding.serving import TOOLS_PATH, Endpoints
 from tagmate.coding.site import Site
+from tagmate.coding.supervising import Supervisor
 from tagmate.coding.toolbox import Toolbox
 from tagmate.coding.vouching import Voucher
 from tagmate.coding.wires import Wire
@@ -37,7 +37,6 @@ from tagmate.tools.workspace.space import Workspace
 T = TypeVar("T")
 
 _KEPT_OF_OUTPUT = 10_000  # Characters. The agent has had it all; ours is for the record.
-_MOST_REQUEST = 64 << 20
 _WATCH_EVERY = 0.5
 _LEAST_REQUEST = 20_000  # Tokens: an agent's own instructions and tools.
 
@@ -71,9 +70,8 @@ class RunJob:
         self._proxy = setting.session and Proxy(
             turn, setting.model, connection, setting.wire, setting.session
         )
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._serving = AsyncExitStack()
+        self._tasks = Supervisor()
+        self._endpoints = Endpoints(self._tasks, self._tools, self._proxy and self._proxy.handle)
         self._actions: dict[str, tuple[asyncio.Future[Output], asyncio.Task[Any]]] = {}
         self._listening, self._answered = asyncio.Lock(), False
         self._draft = Draft()
@@ -90,8 +88,8 @@ class RunJob:
             folder=site.seen(site.folder),
             home=child.home,
             model_url=child.url if self._proxy else "",
-            tools_url=f"{child.url}/mcp",
-            token=f"tagmate-{secrets.token_hex(24)}",
+            tools_url=f"{child.url}{TOOLS_PATH}",
+            token=self._endpoints.token,
             attempts=settings.tagmate_model_attempts,
             patience=settings.tagmate_idle_seconds,
             options=connection.options_at(site, unasked=turn.ctx.run.unasked),
@@ -101,12 +99,8 @@ class RunJob:
         """However this ends, no process, task or listener of it is left."""
         try:
             await self._check_room()
-            work = self._spawn(agent.run(self))
-            either: list[asyncio.Future[Any]] = [work, self._failure]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if self._failure.done():
-                self._failure.result()
-            answer, served = work.result(), self._proxy.served if self._proxy else {}
+            answer = await self._tasks.run(agent.run(self))
+            served = self._proxy.served if self._proxy else {}
             self._answered = True
             model = served.get(answer.model, answer.model)
             return replace(answer, text=unmarked(answer.text), model=model)
@@ -127,24 +121,18 @@ class RunJob:
     async def start(
         self, command: Sequence[str], env: Mapping[str, str], needs: Sequence[Path]
     ) -> asyncio.subprocess.Process:
-        child, loop = self._child, asyncio.get_running_loop()
+        child = self._child
         site, voucher, ours = self._setting.site, None, self._ctx.services.settings.env
         if site.credentials or "SSL_CERT_FILE" in ours:  # It trusts whom the operator does.
             voucher = await asyncio.to_thread(Voucher, ours)
             env = {**env, **voucher.trust(child.give("trusted.pem", voucher.bundle))}
         process = await child.start(command, env, needs)
-        self._spawn(child.hear_complaints())
-        self._spawn(self._watch())
-        http = web.Server(self._handle, access_log=None, handler_cancellation=True)
-        self._serving.push_async_callback(http.shutdown, 0.01)
-        self._serving.callback(http.pre_shutdown)  # Else idle connections are waited for.
-        self._serving.callback((await loop.create_server(http, sock=child.listeners[0])).close)
+        self._tasks.spawn(child.hear_complaints())
+        self._tasks.spawn(self._watch())
+        await self._endpoints.serve_http(child.listeners[0])
         for listener in child.listeners[1:]:
             egress = Egress(self._ctx, self._calls, site, voucher)
-            way_out = await asyncio.start_server(
-                lambda *ends, serve=egress.serve: self._spawn(serve(*ends)), sock=listener
-            )
-            self._serving.callback(way_out.close)
+            await self._endpoints.serve_way_out(listener, egress)
         return process
 
     def opened(self, conversation: str) -> None:
@@ -176,7 +164,7 @@ class RunJob:
             ask = not (self._setting.site.confined or action.read_only)
             return await self._calls.admit(action, work, ask=ask)
 
-        passing = self._spawn(admit())
+        passing = self._tasks.spawn(admit())
         await asyncio.wait([allowed, passing], return_when=asyncio.FIRST_COMPLETED)
         if not allowed.done():
             return str(passing.result()["text"])
@@ -191,7 +179,7 @@ class RunJob:
             await asyncio.wait([passing])
 
     async def news(self) -> Said | None:
-        return await asyncio.shield(self._spawn(self._listen()))
+        return await asyncio.shield(self._tasks.spawn(self._listen()))
 
     def before_results(self, hook: Callable[[], Awaitable[None]]) -> None:
         self._before_results.append(hook)
@@ -201,7 +189,7 @@ class RunJob:
             return Output(await share(self._ctx, name, content))
 
         action = Action(name, "share_file", {"path": name}, "Sharing a file", name)
-        await asyncio.shield(self._spawn(self._calls.admit(action, work)))
+        await asyncio.shield(self._tasks.spawn(self._calls.admit(action, work)))
 
     async def used(self, model: str, usage: Usage, *, estimated: bool = False) -> None:
         ctx = self._ctx
@@ -243,19 +231,8 @@ class RunJob:
             marking.enter_context(space.changing(marks | self._ctx.transcript.marks))
         return marks, {source for origin in origins for source in origin.sources}
 
-    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        offered = (request.headers.get("x-api-key") or bearer).encode(errors="replace")
-        if not hmac.compare_digest(offered, self.brief.token.encode()):
-            return error_reply(401, "That is not this run's token.")
-        request = request.clone(client_max_size=_MOST_REQUEST)
-        if request.path == "/mcp":
-            work = toolbox.answer(request, self._setting.toolbox, self._calls, self._serve)
-        elif self._proxy:
-            work = self._proxy.handle(request)
-        else:
-            return error_reply(404, "There is nothing here.")
-        return await self._spawn(answered(work))
+    async def _tools(self, request: web.BaseRequest) -> web.StreamResponse:
+        return await toolbox.answer(request, self._setting.toolbox, self._calls, self._serve)
 
     def _serve(self, call: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         async def served() -> T:
@@ -265,7 +242,7 @@ class RunJob:
                 await hook()
             return result
 
-        task = self._spawn(served())
+        task = self._tasks.spawn(served())
         task.add_done_callback(lambda _: call.close())
         return task
 
@@ -275,35 +252,11 @@ class RunJob:
             if reason := await asyncio.to_thread(self._child.excess):
                 raise LimitReached(f"I stopped the coding agent, because {reason}.")
 
-    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """An error in it ends the job. Till then it seems stuck, so the agent can't act on that."""
-
-        async def guarded() -> T:
-            try:
-                return await work
-            except Exception as error:
-                if not self._failure.done():
-                    self._failure.set_exception(error)
-                never: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-                return await never
-
-        task = asyncio.create_task(guarded())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: work.close())  # It may be cancelled before it starts.
-        return task
-
     async def _end(self) -> None:
-        if not self._failure.cancel():
-            self._failure.exception()
-        for task in self._tasks:
-            task.cancel()
+        self._tasks.cancel()
         self._child.kill()
-        await self._serving.aclose()
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks, timeout=1)
+        await self._endpoints.close()
+        await self._tasks.drain()
         gone = self._ctx.services.tasks.start(self._child.end(), "agent's end")
         # A killed sandbox does nothing more, so an answer need not wait for its memory to be freed.
         if not (self._answered and self._setting.site.confined):

@@ -4,9 +4,9 @@ import asyncio
 import io
 import re
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -37,6 +37,7 @@ _PASSED_ON: tuple[str, ...] = (
 )
 # Codex tells OpenAI how its request is laid out, and which conversation's cache it is for.
 _PASSED_ON += ("x-openai-internal-codex-responses-lite", "x-codex-beta-features", "session-id")
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _MOST_READ = 64 << 20
 _MOST_OUTPUT = 256_000
 
@@ -74,16 +75,6 @@ def error_reply(status: int, message: str) -> web.Response:
     return web.json_response(body, status=status)
 
 
-async def answered(work: Coroutine[Any, Any, web.StreamResponse]) -> web.StreamResponse:
-    """A client's fault is no reason to end the run."""
-    try:
-        return await work
-    except web.HTTPException as error:
-        return error_reply(error.status, error.reason)
-    except (ConnectionError, web.RequestPayloadError):
-        return error_reply(400, "The request was cut short.")
-
-
 class Proxy:
     def __init__(
         self,
@@ -115,10 +106,12 @@ class Proxy:
             if counting:
                 return web.json_response({"input_tokens": likely})
             output = min(max(self._wire.wanted_output(body), 1), _MOST_OUTPUT)
+            if self._upstream.rewrite:
+                self._upstream.rewrite(body)
         except Refused as refusal:
             self.problem = ModelError(str(refusal))
             return error_reply(400, str(refusal))
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        except _MALFORMED:
             return error_reply(400, "That is not a request for a model.")
         check_count(ctx, self._requests)
         self._requests += 1
@@ -190,7 +183,7 @@ class _Relay:
     _kind: str = ""
     # Held back are the start, so that a failure there can be retried unseen, and the end, so that
     # the request is settled before the agent can act on it.
-    _held: bytes = b""
+    _held: bytearray = field(default_factory=bytearray)
     _reply: web.StreamResponse | None = None
 
     @property
@@ -198,7 +191,7 @@ class _Relay:
         return self._reply is not None
 
     async def attempt(self, output: int, count: Callable[[str], None]) -> Response:
-        tally, self._held, self.status = Tally(), b"", 0
+        tally, self._held, self.status = Tally(), bytearray(), 0
         try:
             async with self._post(output) as answer:
                 self.status, self._kind = answer.status, answer.content_type
@@ -212,7 +205,7 @@ class _Relay:
                 raise aiohttp.ClientPayloadError
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
             raise failures.unreachable(self.route) from None
-        except (aiohttp.ClientError, _Rejected, ValueError, AttributeError, TypeError) as error:
+        except (aiohttp.ClientError, _Rejected, *_MALFORMED) as error:
             failure = failures.explain(error, self.route, started=self.status == 200)
             failure.transient &= not self.begun
             raise failure from None
@@ -233,8 +226,6 @@ class _Relay:
     def _post(self, output: int) -> Any:
         upstream, given = self.upstream, self.request
         body = self.wire.limited(self.path, self.body, output)
-        if upstream.rewrite:
-            upstream.rewrite(body := orjson.loads(orjson.dumps(body)))
         url = URL(upstream.url)
         url = url.with_path(url.path.rstrip("/") + self.path, keep_query=True)
         url = url.update_query(beta="true") if "beta" in given.query else url
@@ -250,10 +241,14 @@ class _Relay:
             self._held = await _whole(answer)
             list(self.wire.read(orjson.loads(self._held), tally))
             return
-        rest, wrote = b"", False
+        rest, wrote = bytearray(), False
         async for piece in answer.content.iter_any():
-            whole, end, rest = (rest + piece).rpartition(b"\n")
-            for line in (whole + end).splitlines(keepends=True):
+            whole, end, after = piece.rpartition(b"\n")
+            lines = b"".join((rest, whole, end)).splitlines(keepends=True) if end else []
+            if end:
+                rest.clear()
+            rest += after
+            for line in lines:
                 if line.startswith(b"data:") and line[5:].lstrip().startswith(b"{"):
                     for text in self.wire.read(event := orjson.loads(line[5:]), tally):
                         wrote = True
@@ -280,15 +275,15 @@ class _Relay:
 
     def _taken(self) -> bytes:
         """Errors may quote the key."""
-        held, self._held = self._held, b""
+        held, self._held = bytes(self._held), bytearray()
         key = self.route.key.encode()
         return held.replace(key, b"[key]") if len(key) >= 8 else held
 
 
-async def _whole(answer: aiohttp.ClientResponse) -> bytes:
+async def _whole(answer: aiohttp.ClientResponse) -> bytearray:
     data = bytearray()
     async for piece in answer.content.iter_any():
         data += piece
         if len(data) > _MOST_READ:
             raise ValueError
-    return bytes(data)
+    return data

@@ -1,12 +1,13 @@
 """The two APIs that agents speak, as far as the proxy must understand them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import orjson
 
+from tagmate.backends.counts import anthropic_usage, openai_usage
 from tagmate.coding.connections import Upstream
 from tagmate.core import tokens
 from tagmate.core.model import Prompt, Usage
@@ -100,14 +101,12 @@ class Messages(Wire):
             tally.error = event
         elif kind in ("content_block_start", "content_block_delta"):
             tally.spoke |= bool(delta.get("text"))
-            yield delta.get("text") or delta.get("thinking") or delta.get("partial_json") or ""
+            yield str(delta.get("text") or delta.get("thinking") or delta.get("partial_json") or "")
         elif kind == "message":
             tally.spoke = any(block.get("text") for block in event.get("content", ()))
 
     def usage(self, tally: Tally) -> Usage:
-        names = ("input", "output", "cache_read_input", "cache_creation_input")
-        fresh, output, read, written = (_count(tally.counts, f"{name}_tokens") for name in names)
-        return Usage(fresh + read + written, output, read, written)
+        return anthropic_usage(tally.counts)
 
 
 class Responses(Wire):
@@ -138,18 +137,10 @@ class Responses(Wire):
             yield str(event.get("delta") or "")
 
     def usage(self, tally: Tally) -> Usage:
-        details = tally.counts.get("input_tokens_details") or {}
-        counts = (_count(tally.counts, f"{name}_tokens") for name in ("input", "output"))
-        cached = (_count(details, f"{name}_tokens") for name in ("cached", "cache_write"))
-        return Usage(*counts, *cached)
+        return openai_usage(tally.counts)
 
 
 WIRES = {"messages": Messages(), "responses": Responses()}
-
-
-def _count(counts: Mapping[str, Any], name: str) -> int:
-    count = counts.get(name)
-    return max(count, 0) if isinstance(count, int) else 0
 
 
 def _without_files(value: Any, files: list[int]) -> Any:

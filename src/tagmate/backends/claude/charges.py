@@ -1,12 +1,12 @@
 """What a signed-in Claude Code has used, read from its messages as they arrive."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from claude_agent_sdk import AssistantMessage, Message, StreamEvent, ToolResultBlock, UserMessage
 
+from tagmate.backends.counts import anthropic_usage
 from tagmate.core.coding import Job
-from tagmate.core.model import Usage
 
 
 @dataclass(slots=True)
@@ -57,8 +57,7 @@ class Charges:
 
     async def _settle(self, agent: str | None, *, exact: bool = False) -> None:
         if request := self._open.pop(agent, None):
-            names = ("input", "output", "cache_read_input", "cache_creation_input")
-            fresh, output, read, kept = (request.counts.get(f"{n}_tokens") or 0 for n in names)
-            output = output if exact else max(output, request.written // 3)
-            usage = Usage(fresh + read + kept, output, read, kept)
+            usage = anthropic_usage(request.counts)
+            if not exact:
+                usage = replace(usage, output=max(usage.output, request.written // 3))
             await self._job.used(request.model, usage, estimated=not exact)

@@ -12,7 +12,6 @@ from tagmate.core.errors import ModelError
 
 Json = dict[str, Any]
 
-MAX_MESSAGE = 64 * 2**20  # A generated image comes whole.
 _SAVE_SECONDS = 5
 
 
@@ -58,35 +57,34 @@ class AppServer:
 
     async def listen(self) -> None:
         try:
-            async for line in self._lines():
-                self._sort(orjson.loads(line))
+            while True:
+                if line := (await self._output.readuntil()).strip():
+                    self._sort(orjson.loads(line))
+        except asyncio.IncompleteReadError:
             self._failure = Ended("Codex ended unexpectedly.")
-        except (ValueError, TypeError, AttributeError):
+        except (ValueError, TypeError, asyncio.LimitOverrunError):
             self._failure = ModelError("Codex sent something that I could not read.")
         for answer in self._waiting.values():
             if not answer.done():
                 answer.set_exception(self._failure)
         self.tell(self._failure)
 
-    async def _lines(self) -> AsyncIterator[bytearray]:
-        pending = bytearray()
-        while piece := await self._output.read(2**18):
-            pending += piece
-            if b"\n" in piece:
-                *lines, pending = pending.split(b"\n")
-                for line in filter(None, lines):
-                    yield line
-            if len(pending) > MAX_MESSAGE:
-                raise ValueError("too long")
+    def _sort(self, message: Any) -> None:
+        match message:
+            case {"method": str()} if isinstance(message.get("params") or {}, dict):
+                self.tell(message)
+            case {"id": number, "error": {"message": str(reason)}}:
+                if answer := self._asked(number):
+                    answer.set_exception(Refused(f"Codex refused: {reason:.300}"))
+            case {"id": number, "result": dict() | None as result}:
+                if answer := self._asked(number):
+                    answer.set_result(result or {})
+            case _:
+                raise ValueError("it is not JSON-RPC")
 
-    def _sort(self, message: Json) -> None:
-        if "method" in message:
-            self.tell(message)
-        elif (answer := self._waiting.pop(message.get("id", 0), None)) and not answer.done():
-            if error := message.get("error"):
-                answer.set_exception(Refused(f"Codex refused: {error.get('message', ''):.300}"))
-            else:
-                answer.set_result(message.get("result") or {})
+    def _asked(self, number: Any) -> asyncio.Future[Json] | None:
+        answer = self._waiting.pop(number, None)
+        return answer if answer and not answer.done() else None
 
 
 @contextlib.asynccontextmanager

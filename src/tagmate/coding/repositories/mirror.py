@@ -9,7 +9,8 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tagmate.coding.definitions import Repository
+from tagmate.coding.definitions import Repository, path_of
+from tagmate.coding.repositories import root_of
 from tagmate.runtime.plugins import Registry
 from tagmate.tools.sources.definitions import SourceError, fill
 from tagmate.tools.sources.git import Git, locked
@@ -42,11 +43,7 @@ def folder_of(registry: Registry, channel_id: int, repository: Repository) -> Pa
     """Another address under the same name is another repository. A renewed token is not."""
     where = fill(repository.git or repository.path, registry.settings.env)
     digest = hashlib.sha256(re.sub(r"//[^/]*@", "//", where).encode()).hexdigest()[:8]
-    return root_of(registry) / str(channel_id) / f"{repository.name}-{digest}"
-
-
-def root_of(registry: Registry) -> Path:
-    return registry.settings.data_dir / "repositories"
+    return root_of(registry.settings) / str(channel_id) / f"{repository.name}-{digest}"
 
 
 class Mirror:
@@ -102,7 +99,7 @@ class Origin:
     def __init__(self, registry: Registry, repository: Repository) -> None:
         self._repository, env = repository, registry.settings.env
         self._git = Git(registry, CONFIG, repository.git, repository.username, repository.token)
-        self._url = self._git.url or str(Path(fill(repository.path, env)).expanduser())
+        self._url = self._git.url or str(path_of(repository.path, env))
 
     async def default_branch(self, seconds: float = 60) -> str:
         """The one that threads start from."""

@@ -7,15 +7,13 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from tagmate.coding.confining import Confinement
-from tagmate.coding.repositories.mirror import root_of
+from tagmate.coding.repositories import TIDY, root_of
 from tagmate.coding.repositories.worktree import Worktree
 from tagmate.governance import audit
 from tagmate.runtime.services import Services
 from tagmate.store.database import Tx
 from tagmate.store.timers import Timer, set_timer
 from tagmate.tools.sources.definitions import SourceError
-
-TIDY = "worktree"
 
 
 def look_later(tx: Tx, services: Services, channel_id: int, folder: Path) -> None:
@@ -25,7 +23,7 @@ def look_later(tx: Tx, services: Services, channel_id: int, folder: Path) -> Non
 
 def worktrees(services: Services, confinement: Confinement) -> Iterator[tuple[int, Worktree]]:
     """With their channels. Those that were cleared away are among them."""
-    for note in sorted(root_of(services.registry).glob("*/*/*/state.json")):
+    for note in sorted(root_of(services.settings).glob("*/*/*/state.json")):
         worktree = Worktree(services.registry, confinement, note.parent)
         if note.parents[2].name.isdigit() and worktree.load():
             yield int(note.parents[2].name), worktree
