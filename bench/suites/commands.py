@@ -113,6 +113,7 @@ async def _do(team: Team, command: str) -> None:
     if command == "mcp logout desk":
         server = f'[[mcp_server]]\nname = "desk"\nurl = "{team.model.url}"'
         team.write("C3", "tools.toml", server)
+    team.model.respond = lambda _: '{"learnings": []}' if "digest" in command else "Done."
     typed = b"hello\n" * (command == "chat")
     status, out, err = await team.cli(*shlex.split(command), stdin=typed, **env)
     if status:

@@ -1,5 +1,6 @@
 """`tagmate search`"""
 
+import io
 import sys
 import time
 from collections.abc import AsyncIterator
@@ -43,8 +44,9 @@ async def _queries(words: list[str]) -> AsyncIterator[str]:
     if words != ["-"]:
         yield " ".join(words)
         return
-    for line in sys.stdin.buffer:  # Nothing else runs meanwhile, so it may block.
-        yield line.decode("utf-8-sig", errors="replace")
+    # Nothing else runs meanwhile, so it may block.
+    for line in io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "replace"):
+        yield line
 
 
 def _json(hits: "list[Hit]") -> str:
