@@ -17,7 +17,8 @@ from tagmate.recall.index import Candidates, Query
 from tagmate.recall.shelving import Timelines
 from tagmate.recall.signals import signals
 from tagmate.store.channels import find_channel
-from tagmate.store.database import Tx, connect
+from tagmate.store.connections import connect
+from tagmate.store.database import Tx
 
 SHRINK = 2e-3  # Keeps weights small, so that no one set's habits decide.
 # Set by judgement: the sets have no keyword queries, no teammate and no facts.

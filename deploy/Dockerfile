@@ -1,6 +1,6 @@
 # From the top of the checkout: docker build -f deploy/Dockerfile -t tagmate .
 FROM python:3.11-slim-bookworm AS build
-ARG EXTRAS=data,otel,teams,temporal
+ARG EXTRAS=data,otel,temporal
 WORKDIR /source
 COPY pyproject.toml requirements.txt README.md LICENSE ./
 COPY src src

@@ -24,7 +24,8 @@ from bench.suites import imports, recall
 from tagmate.recall import queue
 from tagmate.recall.embedding.local import DEFAULT
 from tagmate.store.channels import find_channel
-from tagmate.store.database import Tx, connect
+from tagmate.store.connections import connect
+from tagmate.store.database import Tx
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import ALICE, FakeSlack
 from tests.harness import Team

@@ -12,7 +12,8 @@ from tagmate.app import load_registry
 from tagmate.config.settings import load_settings
 from tagmate.core.secrets import Redactor
 from tagmate.store import prepared
-from tagmate.store.database import Database, StoreError, connect
+from tagmate.store.connections import connect
+from tagmate.store.database import Database, StoreError
 from tagmate.store.migrate import migrate
 from tagmate.store.schema import channels, metadata, spend
 

@@ -40,7 +40,7 @@ def find_zone(name: str) -> tzinfo:
         return timezone(-offset if found[1] == "-" else offset)
     region = next((zone for zone, names in _REGIONS.items() if wanted in names.split()), None)
     try:
-        return ZoneInfo(region or name)
+        return ZoneInfo(region or name[:100])
     except (KeyError, ValueError, OSError):
         wanted = "/" + wanted.replace(" ", "_")
     if known := [zone for zone in available_timezones() if f"/{zone.lower()}".endswith(wanted)]:

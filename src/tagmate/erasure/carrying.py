@@ -13,7 +13,8 @@ from tagmate.governance import audit
 from tagmate.runtime.erasing import AT_ONCE, delete_messages
 from tagmate.runtime.services import Services
 from tagmate.store.channels import all_channels, save_channel
-from tagmate.store.database import Row, Tx, connect
+from tagmate.store.connections import connect
+from tagmate.store.database import Row, Tx
 from tagmate.store.schema import channels, messages, tombstones
 
 _c, _m = tombstones.c, messages.c

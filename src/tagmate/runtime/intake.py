@@ -1,13 +1,10 @@
 """Store, acknowledge, then work: a message and the run that it starts are one transaction."""
 
-import re
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 
 from tagmate.core.chat import (
-    MENTION,
     Channel,
     ChannelUpdate,
     Click,
@@ -15,18 +12,14 @@ from tagmate.core.chat import (
     Event,
     Listing,
     Message,
-    Person,
     Reaction,
     Role,
     Stop,
 )
-from tagmate.core.errors import ConfigError
-from tagmate.core.platform import Post
-from tagmate.delivery.parcels import Address
-from tagmate.governance import audit
 from tagmate.governance.access import closed_because, with_role
 from tagmate.runtime import controls, endings, erasing, replies
 from tagmate.runtime.context import Scope
+from tagmate.runtime.judging import Judge
 from tagmate.runtime.services import Services
 from tagmate.runtime.strangers import Doorkeeper
 from tagmate.store import channels, messages, tombstones
@@ -34,19 +27,13 @@ from tagmate.store.database import Tx
 from tagmate.store.runs import (
     IN_CHAT,
     UNFINISHED,
-    Run,
-    add_run,
     find_runs,
-    has_unfinished,
-    unfinished_in,
 )
 from tagmate.store.schema import runs
 from tagmate.store.timers import Timer, set_timer
 
 MAX_MESSAGE = 200_000  # Characters; five times what any platform allows.
-_STOP = re.compile(r"(please,? )?(stop|cancel)( now)?(,? please)?[.!]*", re.IGNORECASE)
 _EDITED = "The request above was edited, so the work on its old wording was dropped."
-_TAGS = re.compile(rf"^{MENTION.pattern}[\s,:]*|(?<=\s){MENTION.pattern}$")
 
 
 class Intake:
@@ -54,8 +41,7 @@ class Intake:
         self._services = services
         self._known: dict[tuple[str, str, str], tuple[Channel, int]] = {}
         self._door = Doorkeeper(services, self._known.clear)  # Unpairing changed their rows.
-        platforms = services.registry.platforms
-        self._threadless = {name for name, p in platforms.items() if not p.limits.threads}
+        self._judge = Judge(services)
 
     async def receive(
         self, event: Event, not_before: float = 0, *, overlapping: bool = False
@@ -122,7 +108,7 @@ class Intake:
                 channel_id = self._channel_id(tx, channel)
                 if not messages.find_message(tx, channel_id, message.id):
                     messages.erase_message(tx, channel_id, message.id)
-                    self._refuse(tx, channel_id, message, refusal)
+                    self._judge.refuse(tx, channel_id, message, refusal)
             return
         channel_id = self._channel_id(tx, channel)
         found = tombstones.in_channel(tx, channel_id, channel.platform, message.author.id)
@@ -134,7 +120,7 @@ class Intake:
             set_timer(tx, Timer(tombstones.PASSING, channel_id, message.id, due), replace=False)
         if message.by_reply and replies.answers_relayed(tx, channel_id, message):
             message = replace(message, addressed=False)
-        if message.reply_to and channel.platform in self._threadless:
+        if message.reply_to and channel.platform in self._judge.threadless:
             message = replies.chained(message, replies.answered(tx, channel_id, message))
         message_id = messages.add_message(tx, channel_id, message) or self._again(
             tx, channel_id, message
@@ -143,7 +129,7 @@ class Intake:
             return
         scope = Scope(services, channel_id, channel, message.author)
         if answerable:
-            self._judge(tx, channel_id, message_id, message)
+            self._judge.judge(tx, channel_id, message_id, message)
         elif message.at >= oldest and message.author.role == Role.BOT:
             for hook in services.registry.on_bot_message:
                 services.registry.attempt_now(hook, tx, scope, message, message_id)
@@ -164,7 +150,7 @@ class Intake:
             if messages.differs(stored, message):
                 erasing.after_edit(tx, self._services, stored)
                 if self._withdraw(tx, stored.id):
-                    self._judge(tx, channel_id, stored.id, message)
+                    self._judge.judge(tx, channel_id, stored.id, message)
                     return None
             tagged_late = message.addressed and not stored.addressed
             if tagged_late and not find_runs(tx, runs.c.message_id == stored.id):
@@ -181,99 +167,6 @@ class Intake:
             endings.release_mentions(tx, run)
         endings.stop(tx, self._services, found, None, note=_EDITED)
         return bool(found)
-
-    def _judge(self, tx: Tx, channel_id: int, message_id: int, message: Message) -> None:
-        """Code decides first whether this is for the teammate at all."""
-        services, place = self._services, message.place
-        awaiting = self._awaiting(tx, channel_id, message)
-        if not (message.addressed or awaiting or self._is_follow_up(tx, channel_id, message)):
-            return None
-        if refusal := services.refusal(place.channel, message.author):
-            if message.addressed:
-                self._refuse(tx, channel_id, message, refusal)
-            return None
-        words = bare_words(message.text)
-        if _STOP.fullmatch(words):
-            return self._stop_by_word(tx, channel_id, message)
-        kind, lane, instruction = "mention" if message.addressed else "follow_up", "", ""
-        if message.addressed and not message.files and services.registry.find_command(words):
-            kind, lane, instruction = "command", "command", words
-        conversation_id = channels.open_conversation(tx, channel_id, place.thread, lane)
-        if awaiting and not lane:
-            conversation_id = awaiting.conversation_id
-            endings.resume(tx, services, awaiting)
-        elif kind == "mention" and place.thread != message.id:
-            self._interrupt_waiting(tx, conversation_id)
-        add_run(
-            tx,
-            channel_id,
-            conversation_id,
-            kind,
-            self._localised(message),
-            message_id=message_id,
-            instruction=instruction,
-            owner=services.owner,
-            asked_at=message.at,
-        )
-        tx.then(services.engine.wake, channel_id, conversation_id, None, kind == "command")
-        if kind == "mention":
-            tx.then(services.outbox.react, place.channel, message.id, "eyes")
-        return None
-
-    def _localised(self, message: Message) -> Person:
-        author = message.author
-        if not author.timezone:
-            with suppress(ConfigError):  # Its run says which file is broken.
-                return self._services.files.of(message.place.channel).localised(author)
-        return author
-
-    def _awaiting(self, tx: Tx, channel_id: int, message: Message) -> Run | None:
-        thread = message.place.thread
-        for_us = message.addressed or (thread and not MENTION.match(message.text))
-        hooks = self._services.registry.awaiting if for_us and thread != message.id else ()
-        return next(filter(None, (hook(tx, channel_id, thread) for hook in hooks)), None)
-
-    def _is_follow_up(self, tx: Tx, channel_id: int, message: Message) -> bool:
-        thread = message.place.thread
-        if MENTION.match(message.text):
-            return False
-        to = replies.answered(tx, channel_id, message)
-        threaded = message.place.channel.platform not in self._threadless
-        if not (to and to.ours) and (not threaded or thread in ("", message.id)):
-            return False
-        conversation = channels.find_conversation(tx, channel_id, thread)
-        if conversation and conversation.muted:
-            return bool(_STOP.fullmatch(message.text.strip()))
-        if conversation is None or (to and to.ours):
-            return bool(to and to.ours)
-        hours = self._services.settings.tagmate_follow_up_hours
-        return message.at < conversation.replied_at + hours * 3600 or has_unfinished(
-            tx, conversation.id
-        )
-
-    def _interrupt_waiting(self, tx: Tx, conversation_id: int) -> None:
-        """A mention must not wait a day behind an approval: the model reads it and decides."""
-        for run in unfinished_in(tx, conversation_id)[:1]:
-            if run.state == "waiting":
-                endings.withdraw_approvals(tx, self._services, run)
-                endings.resume(tx, self._services, run)
-
-    def _stop_by_word(self, tx: Tx, channel_id: int, message: Message) -> None:
-        services, place, by = self._services, message.place, message.author
-        if place.thread == message.id:
-            stopped = controls.stop_own(tx, services, channel_id, by, message.at)
-        else:
-            stopped = controls.stop_thread(tx, services, channel_id, place.thread, by, message.at)
-        if message.addressed and (not stopped or place.thread == message.id):
-            post = Post("Stopped your requests here." if stopped else "Nothing is running here.")
-            services.outbox.put(tx, Address(f"{channel_id}-{message.id}", channel_id, place), post)
-
-    def _refuse(self, tx: Tx, channel_id: int, message: Message, why: str) -> None:
-        audit.record(tx, "refusal", message.author.id, channel_id, reason=why)
-        place = message.place
-        if place.thread == message.id:  # A private note shows only in a thread that exists.
-            place = replace(place, thread="")
-        tx.then(self._services.outbox.whisper, place, message.author.id, Post(why))
 
     def _stop(self, tx: Tx, event: Stop) -> None:
         settings, channel = self._services.settings, event.place.channel
@@ -321,11 +214,6 @@ def store_history(tx: Tx, services: Services, channel_id: int, found: Iterable[M
         erased = tombstones.in_channel(tx, channel_id, message.place.channel.platform, author)
         if not tombstones.causes(erased, author, message.at):
             messages.add_message(tx, channel_id, _cleaned(services, message), unjudged=True)
-
-
-def bare_words(text: str) -> str:
-    """A request without its tag, as commands are matched."""
-    return _TAGS.sub("", text.strip(), count=1).strip()
 
 
 def _cleaned(services: Services, message: Message) -> Message:

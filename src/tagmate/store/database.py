@@ -2,30 +2,28 @@
 
 import asyncio
 import queue
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import orjson
-from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, create_engine, event
+from sqlalchemy import Connection, CursorResult, Executable
 from sqlalchemy.dialects.sqlite import insert as upsert
-from sqlalchemy.exc import DatabaseError, DBAPIError
+from sqlalchemy.exc import DatabaseError
 
-from tagmate.core.errors import ConfigError, TagmateError
+from tagmate.core.errors import TagmateError
 from tagmate.core.observing import NOBODY, Observer
 from tagmate.store import prepared
+from tagmate.store.connections import Sqlite, Transactions, connect, driver_of, postgres, reason
 from tagmate.store.prepared import Values
 
-__all__ = ["FENCE", "Database", "Fenced", "Row", "StoreError", "Tx", "connect", "dumps", "upsert"]
+__all__ = ["FENCE", "Database", "Fenced", "Row", "StoreError", "Tx", "dumps", "upsert"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,81 +49,12 @@ def dumps(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
-def connect(where: Path | str) -> Engine:
-    """A path is a SQLite file, and a text the URL of a PostgreSQL database."""
-    if isinstance(where, str):
-        return postgres().connect(where)  # type: ignore[no-any-return]
-    engine = create_engine(
-        URL.create("sqlite", database=str(where)),
-        # Transactions are begun by hand; other processes share the file, hence the timeout.
-        connect_args={"isolation_level": None, "timeout": 30, "cached_statements": 512},
-        hide_parameters=True,
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
-            connection.execute(f"PRAGMA {pragma}")
-
-    return engine
-
-
-def postgres() -> ModuleType:
-    try:
-        return import_module("tagmate.store.postgres")
-    except ImportError as error:
-        raise ConfigError(
-            f"PostgreSQL needs {error.name}. Install it: pip install 'tagmate[postgres]'."
-        ) from None
-
-
-def reason(error: DBAPIError) -> str:
-    """Only the first line: the others may quote a row."""
-    return str(error.orig).strip().partition("\n")[0].rstrip(".")
-
-
-class Transactions(Protocol):
-    def open(self, *, reading: bool) -> AbstractContextManager[Connection]:
-        """A transaction that has begun, and is undone unless committed. Writers go one by one."""
-
-    def commit(self, connection: Connection) -> None:
-        """Of a writer. It raises only if nothing was written."""
-
-
-class _Sqlite:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self.writer = engine.connect()  # Always the same one, since it has the pages cached.
-
-    @contextmanager
-    def open(self, *, reading: bool) -> Iterator[Connection]:
-        connection = self._engine.connect() if reading else self.writer
-        driver = _driver(connection)
-        if not connection.in_transaction():
-            connection.begin()  # Sends nothing. Without it, SQLAlchemy rolls back at any error.
-        try:
-            prepared.execute(driver, "BEGIN" if reading else "BEGIN IMMEDIATE")
-            yield connection
-        finally:
-            if reading:
-                connection.close()
-            elif driver.in_transaction:
-                connection.rollback()
-
-    def commit(self, connection: Connection) -> None:
-        prepared.execute(_driver(connection), "COMMIT")
-
-
-def _driver(connection: Connection) -> sqlite3.Connection:
-    return cast(sqlite3.Connection, connection.connection.dbapi_connection)
-
-
 class Tx:
     """A transaction. Its function may be run twice, so other effects belong in `then`."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._driver = _driver(connection) if connection.dialect.name == "sqlite" else None
+        self._driver = driver_of(connection) if connection.dialect.name == "sqlite" else None
         self.after: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
 
     def run(self, statement: Executable, values: Values | Sequence[Values] | None = None) -> int:
@@ -194,7 +123,7 @@ class Database:
         self._engine, self._observer = connect(where), observer
         self._closing = threading.Event()
         self._transactions: Transactions = (
-            _Sqlite(self._engine)
+            Sqlite(self._engine)
             if isinstance(where, Path)
             else postgres().Transactions(self._engine, self._closing)
         )
@@ -275,7 +204,7 @@ class Database:
         self._jobs.put(None)
         await asyncio.to_thread(self._writer.join)
         await asyncio.to_thread(self._readers.shutdown)
-        if isinstance(self._transactions, _Sqlite):
+        if isinstance(self._transactions, Sqlite):
             self._transactions.writer.close()
         self._engine.dispose()
 

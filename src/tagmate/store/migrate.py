@@ -9,7 +9,8 @@ from filelock import FileLock
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError
 
-from tagmate.store.database import StoreError, connect, postgres
+from tagmate.store.connections import connect, postgres
+from tagmate.store.database import StoreError
 
 COPIES = "backups"  # Beside the database: how it stood before each migration.
 COPY_SECONDS = 7 * 86400

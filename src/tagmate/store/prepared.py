@@ -99,8 +99,10 @@ def _prepare(
     if not isinstance(statement, ReturnsRows):
         return None
     dialect = result.dialect
-    columns = {"column_keys": list(given)} if isinstance(statement, UpdateBase) else {}
-    compiled = statement.compile(dialect=dialect, **columns)  # type: ignore[arg-type]
+    columns: dict[str, Any] = (
+        {"column_keys": list(given)} if isinstance(statement, UpdateBase) else {}
+    )
+    compiled = statement.compile(dialect=dialect, **columns)
     assert isinstance(compiled, SQLCompiler)
     binds = [(name, compiled.binds[name]) for name in compiled.positiontup or ()]
     keys = list(result.keys()) if result.returns_rows else []
@@ -116,5 +118,5 @@ def _prepare(
         {name: bind.value for name, bind in binds if name not in given},
         [(position, convert) for position, convert in enumerate(going) if convert],
         [(position, convert) for position, convert in enumerate(coming) if convert],
-        namedtuple("Row", keys, rename=True),  # type: ignore[misc]
+        namedtuple("Row", keys, rename=True),
     )

@@ -15,13 +15,15 @@ from tagmate.config.advice import model_advice, unread_env_file
 from tagmate.config.channels import DEFAULT, ChannelFiles
 from tagmate.config.settings import Settings, prepare_data_dir
 from tagmate.config.text import read_env_file
+from tagmate.config.variables import VARIABLES
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.core.secrets import Redactor
 from tagmate.models import Providers
-from tagmate.models.catalog import agent_of
+from tagmate.models.catalog import PROVIDERS, agent_of
 from tagmate.runtime.plugins import Registry
-from tagmate.store.database import StoreError, postgres
+from tagmate.store.connections import postgres
+from tagmate.store.database import StoreError
 from tagmate.store.migrate import revisions, stored_revision
 from tagmate.web.trial import try_model
 
@@ -78,7 +80,8 @@ def _env_file(settings: Settings) -> Check:
 
 def _misspelt(settings: Settings, registry: Registry) -> Iterator[Check]:
     """Plugins read names of their own, so only a near miss of ours is suspect."""
-    ours = {name.upper() for name in Settings.model_fields}
+    ours = {name.upper() for name in Settings.model_fields} | VARIABLES.keys()
+    ours |= {name for p in PROVIDERS.values() for name in (p.key_variable, p.url_variable)}
     ours |= {name for adapter in registry.adapters.values() for name in adapter.variables}
     for name in sorted(read_env_file(settings.env_file).keys() - ours):
         for meant in difflib.get_close_matches(name, ours - settings.env.keys(), 1, 0.9):

@@ -5,7 +5,6 @@ The SDK's own client retries a bad token for ever and hides disconnections, whic
 
 import asyncio
 import contextlib
-import json
 import time
 from functools import partial
 
@@ -14,7 +13,7 @@ import structlog
 
 from tagmate.core.errors import ConfigError, PlatformError, RateLimited, Unclear
 from tagmate.core.platform import Inbox
-from tagmate.platforms.shapes import Json, record
+from tagmate.platforms.shapes import Json, decoded, record
 from tagmate.platforms.slack.api import Api, Identity
 from tagmate.platforms.slack.dispatch import Dispatcher, authorised
 from tagmate.platforms.slack.manifest import APP_TOKEN_FIX, SOCKET_MODE_FIX
@@ -82,11 +81,9 @@ class Listener:
                 self._inbox.disconnected()
 
     def _parse(self, frame: str) -> Json:
-        try:
-            return record(json.loads(frame))
-        except (ValueError, RecursionError):
+        if (envelope := decoded(frame)) is None:
             self._inbox.missed()
-            return {}
+        return record(envelope)
 
 
 async def _acknowledge(socket: Socket, envelope_id: object, stored: bool) -> None:

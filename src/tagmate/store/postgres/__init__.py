@@ -14,7 +14,8 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from tagmate.core.errors import ConfigError
-from tagmate.store.database import StoreError, reason
+from tagmate.store.connections import reason
+from tagmate.store.database import StoreError
 from tagmate.store.migrate import revisions, upgrade
 from tagmate.store.postgres import dialect
 

@@ -14,7 +14,8 @@ from psycopg.sql import SQL, Identifier
 from sqlalchemy import MetaData
 
 from tagmate.store import postgres
-from tagmate.store.database import StoreError, connect
+from tagmate.store.connections import connect
+from tagmate.store.database import StoreError
 
 Target = psycopg.Connection[Any]
 Convert = Callable[[Any], object]

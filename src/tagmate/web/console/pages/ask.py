@@ -16,7 +16,7 @@ from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.news import RUNS
 from tagmate.governance import approvals
 from tagmate.runtime.context import Scope
-from tagmate.runtime.intake import bare_words
+from tagmate.runtime.judging import bare_words
 from tagmate.store.database import Tx
 from tagmate.store.messages import answer_of, find_message
 from tagmate.store.runs import Run, find_runs
