@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import io
 import random
 
 import pytest
@@ -8,6 +9,7 @@ from aiohttp import web
 from tagmate.core.errors import ToolError
 from tagmate.tools.web import pages
 from tagmate.tools.web.addresses import Reach, parse_url
+from tagmate.tools.workspace.scripts import extract
 
 PROSE = "The launch of the new billing service moves to the ninth of March, the team said. " * 5
 ARTICLE = f"""<html><head><title>Launch news</title><script>tracker()</script></head><body>
@@ -23,8 +25,7 @@ async def fetch(site):
         url = parse_url(site.url(path, host))
         return await reader.read(await pages.download(url, Reach(allow), site.network))
 
-    yield fetch
-    await reader.close()
+    return fetch
 
 
 def redirect(to):
@@ -55,10 +56,10 @@ async def test_a_broken_base_address_does_not_cost_the_page(site, fetch):
 
 
 @pytest.mark.parametrize("charset", ["punycode", "rot13", "a\0b"])
-def test_a_charset_that_is_not_for_text_is_refused(charset):
+async def test_a_charset_that_is_not_for_text_is_refused(charset):
     page = pages.Page(parse_url("docs.test"), "text/html", charset, b"<p>Hello", False)
     with pytest.raises(ToolError, match="unknown encoding"):
-        pages._from_html(page)
+        await pages.Reader().read(page)
 
 
 def test_any_soup_of_tags_becomes_text():
@@ -67,12 +68,18 @@ def test_any_soup_of_tags_becomes_text():
     parts += ["<table>", '<td colspan="99999">', "<!--", '<meta charset="zz">', "<title>", PROSE]
     for _ in range(150):
         body = "".join(dice.choices(parts, k=dice.randrange(12))).encode()
-        page = pages.Page(parse_url("docs.test"), "text/html", None, body, False)
-        assert isinstance(pages._from_html(page), str)
+        assert "text" in extract.page(io.BytesIO(b"https://docs.test\n" + body), False)
+
+
+async def test_a_page_that_keeps_the_parser_busy_still_gives_its_text(site, fetch, monkeypatch):
+    row = "<tr><td colspan=100 rowspan=100>Cell"
+    monkeypatch.setattr(pages, "PARSE_SECONDS", 5)
+    site.pages["/"] = {"text": f"<html><body><table>{row * 1500}", "content_type": "text/html"}
+    assert (await fetch("/")).count("Cell") == 1500
 
 
 async def test_a_page_of_very_many_elements_keeps_its_text(site, fetch):
-    rows = "".join(f"<p>row {n}</p>" for n in range(pages.MAX_ELEMENTS + 1))
+    rows = "".join(f"<p>row {n}</p>" for n in range(extract.MAX_ELEMENTS + 1))
     site.pages["/"] = {"text": f"<html><body>{rows}</body></html>", "content_type": "text/html"}
     assert "row 19998 row 19999" in await fetch("/")
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import codecs
+import json
 import re
-from concurrent.futures import ThreadPoolExecutor
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import ip_address
 
 from yarl import URL
@@ -13,12 +15,12 @@ from yarl import URL
 from tagmate.core.errors import ToolError
 from tagmate.tools.web.addresses import Reach, literal, parse_url
 from tagmate.tools.web.network import Network, read_body
+from tagmate.tools.workspace.children import Places, own_python, supervise
 
 MAX_BYTES = 5_000_000
 MAX_REDIRECTS = 8
 SECONDS = 30
-# Picking out the main content is more than linear in these, so past them all text is kept.
-MAX_ELEMENTS = 20_000
+PARSE_SECONDS = 15
 
 _HTML = ("text/html", "application/xhtml+xml")
 _TEXT = re.compile(r"text/.+|application/(.+\+|x-)?(json|ndjson|xml|yaml|toml|javascript|sh)")
@@ -69,21 +71,20 @@ async def _request(url: URL, reach: Reach, network: Network) -> Page | URL:
 
 
 class Reader:
-    """Parses in a thread of its own, so that heavy pages hold up nothing but other pages."""
+    """A child process parses HTML, since a page can be made to keep the parser busy for hours."""
 
     def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "web-pages")
+        self._places = Places(2, patience=60)
 
     async def read(self, page: Page) -> str:
-        convert = _from_html if page.media_type in _HTML else _decoded
-        text = await asyncio.get_running_loop().run_in_executor(self._thread, convert, page)
+        if page.media_type in _HTML:
+            text = await self._places.run(partial(_from_html, page))
+        else:
+            text = await asyncio.to_thread(_decoded, page)
         if not text.strip():
             raise ToolError("The page has no readable text. It may need JavaScript or a sign-in.")
         cut = f" (only its first {MAX_BYTES // 1_000_000} MB)" if page.cut else ""
         return f"From {page.url}{cut}\n\n{text}"
-
-    async def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
 
 
 def _decoded(page: Page) -> str:
@@ -94,18 +95,16 @@ def _decoded(page: Page) -> str:
     raise ToolError(f"The page is in an unknown encoding, {page.charset!r:.40}.")
 
 
-def _from_html(page: Page) -> str:
-    import trafilatura
-
+def _from_html(page: Page, cancelled: threading.Event) -> str:
+    """The last result that the child gave: the main content or, failing that, all the text."""
     # With no charset in its header, trafilatura works it out from the bytes.
-    tree = trafilatura.load_html(_decoded(page) if page.charset else page.body)
-    if tree is None:
-        return _decoded(page)
-    title = " ".join((tree.findtext(".//title") or "").split())
-    text = None
-    if sum(1 for _ in tree.iter()) <= MAX_ELEMENTS:
-        with suppress(ValueError):  # A broken <base> costs the page only its relative links.
-            tree.make_links_absolute(str(page.url), handle_failures="discard")
-        text = trafilatura.extract(tree, output_format="markdown", include_links=True, fast=True)
-    text = text or trafilatura.html2txt(tree)
-    return f"Title: {title}\n\n{text}" if title and text else text
+    body = _decoded(page).encode(errors="replace") if page.charset else page.body
+    launch = own_python("extract.py", "page", "utf-8" if page.charset else "")
+    given = f"{page.url}\n".encode() + body
+    ended = supervise(launch, given, PARSE_SECONDS, 16 * MAX_BYTES, cancelled)
+    for line in reversed(ended.output.split(b"\n")[:-1]):
+        if line.startswith(b'{"') and "text" in (found := json.loads(line)):
+            if (text := found["text"]) is None:  # It is not HTML after all.
+                return _decoded(page)
+            return f"Title: {found['title']}\n\n{text}" if found["title"] and text else text
+    raise ToolError(f"The page can't be read: {ended.reason or 'its HTML is broken'}.")

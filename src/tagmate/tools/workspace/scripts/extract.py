@@ -1,6 +1,7 @@
-"""Turns the document or picture on its input into JSON. A hostile file can hurt only this."""
+"""Turns the document, page or picture on its input into JSON. A hostile one hurts only this."""
 
 import base64
+import copy
 import datetime
 import io
 import json
@@ -18,6 +19,7 @@ SECONDS = 15  # After this, what was read so far is the result.
 MEMORY = 1 << 30
 MAX_UNPACKED, MAX_MEMBERS = 250 << 20, 10_000
 MAX_PIXELS, MAX_SIDE = 110_000_000, 1568
+MAX_ELEMENTS = 20_000  # Picking out a page's main content is more than linear in these.
 
 
 class Refused(Exception):
@@ -115,6 +117,24 @@ def picture(file: io.BytesIO) -> dict[str, Any]:
     return {"text": f"An image of {size}.", "image": (f"image/{kind}", data)}
 
 
+def page(file: io.BytesIO, is_utf8: bool) -> dict[str, Any]:
+    """Its address is the first line. All its text is given first, in case the rest never ends."""
+    import trafilatura
+
+    url, body = file.readline().decode().strip(), file.read()
+    tree = trafilatura.load_html(body.decode() if is_utf8 else body)
+    if tree is None:
+        return {"text": None}
+    title = " ".join((tree.findtext(".//title") or "").split())
+    give(whole := {"title": title, "text": trafilatura.html2txt(copy.deepcopy(tree))})
+    if sum(1 for _ in tree.iter()) > MAX_ELEMENTS:
+        return whole
+    with suppress(ValueError):  # A broken <base> costs the page only its relative links.
+        tree.make_links_absolute(url, handle_failures="discard")
+    text = trafilatura.extract(tree, output_format="markdown", include_links=True, fast=True)
+    return whole | {"text": text} if text else whole
+
+
 def gather(pieces: Iterator[str], wanted: int) -> dict[str, Any]:
     kept, size, deadline = [], 0, time.monotonic() + SECONDS
     for piece in pieces:
@@ -129,6 +149,10 @@ def gather(pieces: Iterator[str], wanted: int) -> dict[str, Any]:
     return {"text": "\n".join(kept)[:wanted]}
 
 
+def give(result: dict[str, Any]) -> None:
+    print("\n" + json.dumps(result), flush=True)  # C libraries may have printed warnings before it.
+
+
 def main() -> None:
     for which, cap in ((resource.RLIMIT_AS, MEMORY), (resource.RLIMIT_CPU, 2 * SECONDS)):
         with suppress(ValueError):  # Already lower, or macOS, which has no cap on memory.
@@ -137,19 +161,21 @@ def main() -> None:
     logging.disable()
     warnings.simplefilter("ignore")
     sys.modules["numpy"] = None  # type: ignore[assignment]  # Optional, and slow to import.
-    kind, wanted, file = sys.argv[1], int(sys.argv[2]), io.BytesIO(sys.stdin.buffer.read())
+    kind, option, file = sys.argv[1], sys.argv[2], io.BytesIO(sys.stdin.buffer.read())
     try:
         if kind == "picture":
             result = picture(file)
+        elif kind == "page":
+            result = page(file, option == "utf-8")
         else:
-            result = gather(pdf(file) if kind == "pdf" else office(file), wanted)
+            result = gather(pdf(file) if kind == "pdf" else office(file), int(option))
     except Refused as error:
         result = {"problem": str(error)}
     except MemoryError:
         result = {"problem": "it needs too much memory"}
     except Exception as error:
         result = {"problem": f"it is damaged or of an unusual kind ({type(error).__name__})"}
-    print("\n" + json.dumps(result))  # C libraries may have printed warnings before it.
+    give(result)
 
 
 if __name__ == "__main__":
