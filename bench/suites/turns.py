@@ -12,12 +12,15 @@ from bench.report import Row, Target
 from bench.suites import recall
 from bench.suites.scale import cpu_ms, family, peak_mib
 from tagmate.memory.curation import INSTRUCTIONS
-from tests.fakes.model import FakeModel, Reply, text_of
+from tests.fakes.model import Reply, text_of
+from tests.fakes.providers import FakeProviders
 from tests.fakes.slack import ALICE, BOB, FakeSlack
 from tests.harness import Team
 
 WARM_UP, TURNS, THREAD, FACTS, SKILLS = 3, 20, 200, 200, 50
 CALLS = [("search_channel_history", {"query": "release"}), ("list_files", {}), ("list_files", {})]
+VENDORS = "anthropic/claude-sonnet-4-6", "gemini/gemini-2.5-flash"  # Through their own SDKs.
+_UNCURATED = "[memory]\ncurate = false"
 _TALK = "The release of service {} moves to Thursday, since the migration needs another review."
 _UNEMBEDDED = (
     "SELECT 1 FROM recall_pending UNION SELECT 1 FROM recall_shelves WHERE newest > embedded"
@@ -30,9 +33,10 @@ def prepare(options: argparse.Namespace) -> None:
 
 def run(options: argparse.Namespace) -> list[Row]:
     async def main(home: Path) -> list[Row]:
-        async with FakeSlack(time_scale=0.002) as slack, FakeModel() as model:
+        async with FakeSlack(time_scale=0.002) as slack, FakeProviders() as model:
             team = Team(slack, model, home)
             del team.env["TAGMATE_EMBEDDINGS"]
+            team.env |= {k: v for k, v in model.env.items() if k.startswith(("ANTH", "GEMINI"))}
             try:
                 turns = Turns(await team.spawn(HF_HOME=recall.MODELS, HF_HUB_OFFLINE=1))
                 return [*await turns.compare(), *await turns.deferred()]
@@ -49,6 +53,8 @@ class Turns:
         team.model.respond = self._respond
 
     def _respond(self, body: dict) -> Reply | str:
+        if "gpt" not in str(body.get("model")):
+            return "Done."
         if INSTRUCTIONS in text_of(body):
             return "{}"
         made = sum(message["role"] == "tool" for message in body["messages"])
@@ -73,6 +79,9 @@ class Turns:
             f"{FACTS} facts and {SKILLS} skills": (learned, None),
             f"{len(CALLS)} tool calls": (tools, None),
         }
+        for name in VENDORS:
+            cases[name] = self.slack.add_channel(name.partition("/")[0]), None
+            self.team.write(cases[name][0], "tools.toml", f'[llm]\nmodel = "{name}"\n{_UNCURATED}')
         for _ in range(WARM_UP):
             for place in cases.values():
                 await self._turn(*place)

@@ -3,9 +3,11 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import bindparam, func, insert, select, update
+from sqlalchemy import bindparam, func, insert, inspect, select, update
 from sqlalchemy.exc import StatementError
 
 from tagmate.app import load_registry
@@ -14,7 +16,7 @@ from tagmate.core.secrets import Redactor
 from tagmate.store import prepared
 from tagmate.store.connections import connect
 from tagmate.store.database import Database, StoreError
-from tagmate.store.migrate import migrate
+from tagmate.store.migrate import migrate, revisions
 from tagmate.store.schema import channels, metadata, spend
 
 
@@ -126,3 +128,23 @@ async def test_a_caught_mistake_does_not_end_its_transaction(path):
     await db.write(work)
     assert await db.read(lambda tx: tx.one(select(spend)).account) == "kept"
     await db.close()
+
+
+def test_migrations_only_add_so_that_the_last_release_can_run_beside_them(tmp_path):
+    with connect(tmp_path / "tagmate.db").connect() as connection:
+        config = Config(attributes={"connection": connection, "version_table_schema": None})
+        config.set_main_option("script_location", "tagmate.store:migrations")
+        before = {}  # Clusters, and so rolling upgrades, begin with 0014.
+        for revision in revisions():
+            command.upgrade(config, revision)
+            looking = inspect(connection)
+            after = {
+                table: {c["name"]: (str(c["type"]), c["nullable"], c["default"]) for c in columns}
+                for (_, table), columns in looking.get_multi_columns().items()
+            }
+            for table, columns in before.items() if revision > "0013" else ():
+                assert columns.items() <= after.get(table, {}).items(), (revision, table)
+                for name in after[table].keys() - columns.keys():
+                    _, nullable, default = after[table][name]
+                    assert nullable or default is not None, (revision, table, name)
+            before = after

@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 import structlog
-from sqlalchemy import Column, Double, ForeignKey, Integer, Table, Text, func, select
+from sqlalchemy import Column, Double, ForeignKey, Integer, Table, Text, bindparam, func, select
 
 from tagmate.core.chat import Channel
 from tagmate.core.errors import PlatformError, RateLimited, TagmateError, Unclear
@@ -40,6 +40,7 @@ _OWED = (
     select(channels, _b.cursor, _DUE.label("due"))
     .outerjoin(backfills, _STARTED)
     .where(_c.joined, _c.kind != "dm", _b.channel_id.is_(None) | _b.cursor.is_not(None))
+    .where(bindparam("now") >= _DUE)
     .order_by(_DUE)
 )
 _NEW = upsert(backfills)
@@ -70,7 +71,7 @@ async def keep_filling(services: Services, joined: asyncio.Event) -> None:
 
 
 def _next(tx: Tx, services: Services) -> _Owed | None:
-    for row in tx.all(_OWED.where(time.time() >= _DUE)):
+    for row in tx.all(_OWED, {"now": time.time()}):
         channel, source = to_channel(row), services.registry.platforms.get(row.platform)
         if isinstance(source, Backlogs) and not closed_because(services.settings, channel):
             return _Owed(row.id, channel, source, row.heard_since, row.cursor or "")
