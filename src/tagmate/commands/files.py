@@ -21,12 +21,13 @@ _HIDDEN = re.compile(r"\(hidden ([0-9]{1,6})\)")
 # By its text, and not by its structure, since a broken file must be shown to be repaired.
 _STRING = re.compile(
     r"""(?P<key>["']?[\w-]{1,100}["']?[ \t]{0,40}=[ \t]{0,40}|["']--[\w-]{1,100}["'],\s{0,40})?"""
-    r"""(?:(?P<long>"{3}|'{3})|(?P<short>["']))"""
-    r"""(?P<text>(?(long)(?s:.){0,8000}?|(?:\\.|[^\\\n]){0,8000}?))(?P<end>(?P=long)|(?P=short))"""
+    r"""(?:(?P<long>"{3}|'{3})|(?<!\\)(?P<short>(?P<literal>')|"))"""
+    r"(?P<text>(?(long)(?s:.){0,8000}?|(?(literal).|(?:\\.|[^\\\n])){0,8000}?))"
+    r"(?P<end>(?P=long)|(?P=short))"
 )
 _SECRET_KEY = re.compile(r"auth|key|token|secret|password|cookie", re.IGNORECASE)
 _HOLDS_SECRET = re.compile(
-    rf"://[^/@]*@|://.*\?|(?:{_SECRET_KEY.pattern})\w*=(?!\$)", re.IGNORECASE
+    rf"://[^/@]*@|://.*\?|(?:{_SECRET_KEY.pattern})\w{{0,60}}=(?!\$)", re.IGNORECASE
 )
 _NOT_SECRET = re.compile(r"allow|ask|deny|(?:\w+ )?\$\{\w+\}|", re.IGNORECASE)
 

@@ -124,7 +124,7 @@ async def test_the_operator_repairs_a_broken_file_without_seeing_its_secrets(tea
         "# Don't touch.\n[[mcp_server]]\nname = 'desk'\nurl = 'https://u:hunter2@desk.example/mcp'\n"
         'headers = { "X-Api-Key" = "open \\"sesame\\"", Authorization = "Bearer ${DESK}" }\n'
         "[[mcp_server]]\nname = 'b'\ncommand = 'b'\n"
-        "args = ['--token', 'abra', '--api-key=cadabra']\n"
+        "args = ['C:\\', '--token', 'abra', '--api-key=cadabra']\n"
         'env = { PRIVATE_KEY = """\nsimsala\nbim""" }\n'
         f'# Was {API_KEY}, (hidden 1)\n[tools]\nget_token = "ask"\n[oops\n'
     )
