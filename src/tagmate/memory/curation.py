@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import structlog
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from sqlalchemy import delete, select
 
+from tagmate.core.answers import Cited, Text, read_answer
 from tagmate.core.chat import Role
-from tagmate.core.errors import ModelError, TagmateError
+from tagmate.core.errors import TagmateError
 from tagmate.core.model import Prompt, Said
 from tagmate.memory import file, queue, rows, trust
 from tagmate.memory.pen import Pen, checked
@@ -49,10 +50,10 @@ _FACT_CHARS, _REPLY_CHARS, _REPLIES = 12_000, 600, 20
 _MOST_ADDED = 20
 
 
-class _Item(BaseModel, alias_generator=lambda name: "from" if name == "cited" else name):
-    text: str = ""
+class _Item(BaseModel):
+    text: Text = ""
     fact: int | None = None
-    cited: list[int] | int = []
+    cited: Cited = []
 
 
 class _Answer(BaseModel, extra="forbid"):
@@ -77,7 +78,8 @@ async def perform(ctx: Context) -> str:
     if reading.lines:
         reading.facts = await _facts_to_show(ctx, reading.lines)
         prompt = Prompt(INSTRUCTIONS, (Said(_shown(reading)),), max_output=4000)
-        answer = _parsed((await ctx.ask_background(prompt, queue.KIND)).text)
+        response = await ctx.ask_background(prompt, queue.KIND)
+        answer = read_answer(_Answer, response.text, "The curating model")
     if await ctx.db.write(_apply, ctx, reading, answer):
         await file.sync(ctx.services, ctx.channel_id)
     return ""
@@ -136,13 +138,6 @@ def _shown(reading: _Reading) -> str:
     return "\n".join(("# Facts", *known, "", f"# New messages (today is {today})", *said))
 
 
-def _parsed(text: str) -> _Answer:
-    try:  # Many models put a fence or a remark around it.
-        return _Answer.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
-    except ValidationError:
-        raise ModelError("The curating model did not answer in the form asked for.") from None
-
-
 def _apply(tx: Tx, ctx: Context, reading: _Reading, answer: _Answer) -> bool:
     if not is_unfinished(tx, ctx.run.id):
         raise Ended
@@ -176,11 +171,10 @@ class _Curator:
         items += [(self._correct, item) for item in answer.correct or ()]
         items += [(self._add, item) for item in (answer.add or [])[:_MOST_ADDED]]
         for act, item in items:
-            numbers = [item.cited] if isinstance(item.cited, int) else item.cited
             # A plain reply only repeats what the teammate was told or already knew.
             cited = [
                 line
-                for line in (numbered[n] for n in numbers if n in numbered)
+                for line in (numbered[n] for n in item.cited if n in numbered)
                 if line.author_role != Role.SELF or line.id in reading.fetched
             ]
             try:

@@ -5,9 +5,9 @@ Each learning is a note of the digest agent, so it never expires and others can 
 
 from dataclasses import dataclass
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel
 
-from tagmate.core.errors import ModelError
+from tagmate.core.answers import Cited, Text, read_answer
 from tagmate.core.model import Prompt, Said
 from tagmate.hub import agents, posts, rooms, sending, sources
 from tagmate.hub.agents import Agent, Profile, Wishes
@@ -49,8 +49,8 @@ _PROFILE = Profile(
 
 
 class _Learning(BaseModel):
-    text: str = ""
-    cited: list[int] | int = Field(default=[], alias="from")
+    text: Text = ""
+    cited: Cited = []
     replaces: int | None = None
 
 
@@ -72,7 +72,8 @@ async def perform(ctx: Context) -> str:
     desk = await ctx.db.write(_lay_out, ctx.channel_id)
     if desk.notes:
         prompt = Prompt(INSTRUCTIONS, (Said(_shown(desk)),), max_output=4000)
-        answer = _parsed((await ctx.ask_background(prompt, KIND)).text)
+        response = await ctx.ask_background(prompt, KIND)
+        answer = read_answer(_Answer, response.text, "The digest's model")
         await ctx.db.write(_keep, ctx, desk, answer)
     return ""
 
@@ -95,13 +96,6 @@ def _shown(desk: _Desk) -> str:
         for p in desk.notes
     )
     return "\n".join(("# Known learnings", *known, "", "# New notes", *notes))
-
-
-def _parsed(text: str) -> _Answer:
-    try:  # Many models put a fence or a remark around it.
-        return _Answer.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
-    except ValidationError:
-        raise ModelError("The digest's model did not answer in the form asked for.") from None
 
 
 def _keep(tx: Tx, ctx: Context, desk: _Desk, answer: _Answer) -> None:
@@ -128,8 +122,7 @@ def _keep(tx: Tx, ctx: Context, desk: _Desk, answer: _Answer) -> None:
 
 def _write(tx: Tx, ctx: Context, desk: _Desk, learning: _Learning, text: str) -> int | None:
     """A learning that cites none of the notes that were shown is left out."""
-    numbers = [learning.cited] if isinstance(learning.cited, int) else learning.cited
-    if not (cited := {note.id for note in desk.notes}.intersection(numbers)):
+    if not (cited := {note.id for note in desk.notes}.intersection(learning.cited)):
         return None
     old = [post.id for post in desk.known if post.id == learning.replaces]
     notes = posts.posts_by_id(tx, cited | sources.sources_of(tx, old))

@@ -4,10 +4,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ValidationError
+from pydantic import BaseModel, ValidationError
 
+from tagmate.core.answers import Text, read_answer
+from tagmate.core.errors import ModelError
 from tagmate.core.model import Prompt, Said
 from tagmate.core.zones import find_zone
 from tagmate.proactive import cron
@@ -48,15 +50,13 @@ conflict, such as two plans that can't both hold, that nobody has noticed.
 {_FORM % ', "person": ""'}""",
 }
 
-_Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
-
 
 class Choice(BaseModel, str_strip_whitespace=True):
     n: int
-    action: _Text
-    reason: _Text = ""
-    text: _Text = ""
-    person: _Text = ""
+    action: Text
+    reason: Text = ""
+    text: Text = ""
+    person: Text = ""
 
 
 class _Answer(BaseModel):
@@ -120,9 +120,9 @@ def prompt(kind: str, reading: Reading, policy: Policy, instructions: str) -> Pr
 
 def choices(text: str) -> dict[int, Choice] | None:
     """By number. None if the answer can't be read at all."""
-    try:  # Many models put a fence or a remark around it.
-        listed = _Answer.model_validate_json(text[text.find("{") : text.rfind("}") + 1]).choices
-    except ValidationError:
+    try:
+        listed = read_answer(_Answer, text, "The model").choices
+    except ModelError:
         return None
     return {choice.n: choice for choice in reversed(_readable(listed))}
 
