@@ -2,17 +2,16 @@
 
 import pytest
 
-from tagmate import commands
+from tagmate.app import load_registry
 from tagmate.config.settings import load_settings
 from tagmate.core.secrets import Redactor
-from tagmate.runtime.plugins import Registry
+from tests.typos import typos
 
 
-@pytest.fixture
-def registry(tmp_path):
-    registry = Registry(load_settings(environ={"DATA_DIR": str(tmp_path)}), Redactor({}))
-    commands.register(registry)
-    return registry
+@pytest.fixture(scope="module")
+def registry(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("data")
+    return load_registry(load_settings(environ={"DATA_DIR": str(tmp_path)}), Redactor({}))
 
 
 @pytest.mark.parametrize(
@@ -24,7 +23,7 @@ def registry(tmp_path):
         *("model gpt-4o versus claude, which is cheaper?", "tools like web_search", "help\nme"),
         *("tools allow read_file to see secrets?", "settings page is broken", "unmute Bob"),
         *("timezone for Priya?", "timezone handling is broken again", "timezone Berlin?"),
-        *("mcp", "ambient noise", "tools deny " + "a_" * 100_000, "*" * 200_000),
+        *("mcp is slow", "ambient noise", "tools deny " + "a_" * 100_000, "*" * 200_000),
     ],
     ids=lambda text: text[:40],
 )
@@ -40,7 +39,16 @@ def test_a_sentence_is_no_command(registry, text):
 def test_formatting_and_case_change_nothing(registry, style, space):
     examples = {"<name>": "gpt-4o", "<level>": "high", "allow|ask|deny": "deny"}
     examples |= {"<limit>": "max_tokens_per_day", "<amount>": "500k", "<zone>": "Asia/Tokyo"}
-    for command in filter(lambda command: command.usage, registry.commands):
+    examples |= {"<number>": "3", "<numbers>": "3", "<fact>": "x", "on|dry-run|off": "on"}
+    others = "fast", "mcp", "console"
+    for command in (c for c in registry.commands if c.usage and not c.usage.startswith(others)):
         text = space.join(examples.get(word, word) for word in command.usage.split())
         for typed in (text, text.upper(), text.capitalize()):
             assert registry.find_command(style.format(typed))[0] is command
+
+
+def test_the_numbers_of_any_command_can_be_read(registry):
+    typed = "memory correct 3 x", "`schedules run 3 now`", "ambient log 5", "memory undo #4"
+    found = [command[1] for command in map(registry.find_command, typos(*typed)) if command]
+    numbers = [int(given[key]) for given in found for key in ("number", "count") if key in given]
+    assert len(numbers) > 50 and max(numbers) < 2**31

@@ -4,9 +4,9 @@ import time
 
 from tagmate.commands import limits
 from tagmate.commands.limits import Standing
-from tagmate.commands.spelling import bare, code, phrase
 from tagmate.config.amounts import dollars, spelt
 from tagmate.config.budget import Value
+from tagmate.core.spelling import bare, code, phrase
 from tagmate.governance.caps import DOLLAR, Balance
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry

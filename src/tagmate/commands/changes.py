@@ -129,6 +129,6 @@ async def _set_llm(scope: Scope, doing: str, key: str, value: str | None) -> Non
 async def set_zone(scope: Scope, name: str | None) -> None:
     """None goes back to the inherited zone."""
     doing = "change the time zone"
-    scope.require(Role.ADMIN, doing)
+    await authorise(scope, Role.ADMIN, doing)
     zone = name and str(find_zone(name))
     await scope.change_policy(doing, setting("time", {"zone": zone}), zone=zone)

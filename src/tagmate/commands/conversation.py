@@ -6,7 +6,7 @@ from functools import partial
 from sqlalchemy import select
 
 from tagmate.commands import changes
-from tagmate.commands.spelling import phrase
+from tagmate.core.spelling import phrase
 from tagmate.runtime import controls
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry

@@ -3,9 +3,9 @@
 from typing import get_args
 
 from tagmate.commands import changes
-from tagmate.commands.spelling import bare, code, nearly, phrase
 from tagmate.core.errors import TagmateError
 from tagmate.core.model import Thinking
+from tagmate.core.spelling import bare, code, nearly, phrase
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 

@@ -5,8 +5,8 @@ from collections import Counter
 
 from tagmate.commands.conversation import at_top_level
 from tagmate.commands.model import describe
-from tagmate.commands.spelling import code, phrase
 from tagmate.commands.tools import RULES, lapsed_rules, rules_here
+from tagmate.core.spelling import code, phrase
 from tagmate.governance import approvals, ledger
 from tagmate.governance.caps import Payer, Pot
 from tagmate.runtime import wording

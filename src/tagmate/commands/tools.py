@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from typing import get_args
 
 from tagmate.commands import changes
-from tagmate.commands.spelling import bare, code, nearly, phrase
 from tagmate.config.policy import Rule
 from tagmate.core.chat import Place
 from tagmate.core.errors import TagmateError
+from tagmate.core.spelling import bare, code, nearly, phrase
 from tagmate.runtime.context import Context, Scope
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.tool import Tool

@@ -1,7 +1,7 @@
 """`timezone`."""
 
 from tagmate.commands import changes
-from tagmate.commands.spelling import bare, phrase
+from tagmate.core.spelling import bare, phrase
 from tagmate.runtime import wording
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from tagmate.core.spelling import phrase
 from tagmate.erasure import changes
 from tagmate.erasure.people import Who
 from tagmate.erasure.retention import retention_of
@@ -42,6 +43,8 @@ def _asker(ctx: Context) -> Who:
 
 def register(registry: Registry) -> None:
     add, opt = registry.command, r"opt[\s_-]{0,3}(?:me\s)?"
-    add("privacy|retention", "privacy", "Say what I keep, and for how long")(_privacy)
-    add(f"{opt}out", "opt out", "Keep nothing that you say from now on")(partial(_set, True))
-    add(f"{opt}(?:back\\s)?in", "opt in", "Keep your messages again")(partial(_set, False))
+    add(phrase("privacy|retention"), "privacy", "Say what I keep, and for how long")(_privacy)
+    add(phrase(f"{opt}out"), "opt out", "Keep nothing that you say from now on")(
+        partial(_set, True)
+    )
+    add(phrase(f"{opt}(?:back\\s)?in"), "opt in", "Keep your messages again")(partial(_set, False))

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, select
 
 from tagmate.core.chat import MENTION, Role
 from tagmate.core.errors import TagmateError
+from tagmate.core.spelling import shortened
 from tagmate.governance.filters import Filter, iso
 from tagmate.store.channels import all_channels
 from tagmate.store.database import Row, Tx, upsert
@@ -128,8 +129,7 @@ def want_summaries(tx: Tx, run_ids: Collection[int]) -> int:
 
 def one_line(text: str, most: int = LINE) -> str:
     text = MENTION.sub(lambda tag: f"@{tag[2] or tag[1]}" * bool(tag.start()), text[: most * 20])
-    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
-    return text if len(text) <= most else f"{text[: most - 1].rstrip()}…"
+    return shortened("".join(c if c.isprintable() else " " for c in text), most)
 
 
 def _logged(tx: Tx, where: Sequence[ColumnElement[bool]], limit: int) -> list[LoggedRun]:

@@ -5,15 +5,15 @@ from functools import partial
 
 from tagmate.core.chat import Place
 from tagmate.core.errors import TagmateError
+from tagmate.core.spelling import MARK
 from tagmate.memory import changes, rows, telling
 from tagmate.memory.changes import Origin, Which
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 
 _PAGE = 30
-_MARK = "[`*_~\"'“”]{0,6}"
-_GAP = rf"{_MARK}:?\s{{1,8}}"
-_NUMBER = rf"{_MARK}#?(?P<number>\d{{1,9}})"
+_GAP = rf"{MARK}:?\s{{1,8}}"
+_NUMBER = rf"{MARK}#?(?P<number>\d{{1,9}})"
 _NUMBERS = r"(?P<numbers>[`#]{0,2}\d(?:[\d\s,#`&]|and(?= [`#]{0,2}\d)){0,2000})"
 _TEXT = r"(?P<text>\S.*)"
 _SEVERAL = re.compile(r"(?i)(?:all|everything|it|that|this|#?\d+ ?(?:-|–|to) ?#?\d+)[.!]*")
@@ -99,12 +99,12 @@ def _origin(ctx: Context) -> Origin:
 
 def _said(verb: str, rest: str = "", optional: bool = False) -> str:
     rest = rest and f"(?:{_GAP}{rest}){'?' * optional}"
-    return rf"{_MARK}memory{_GAP}{_MARK}(?:{verb}){rest}{_MARK}"
+    return rf"{MARK}memory{_GAP}{MARK}(?:{verb}){rest}[.!?]?{MARK}"
 
 
 def register(registry: Registry) -> None:
     add = registry.command
-    add(f"{_MARK}memory{_MARK}", "memory", "List what I remember here")(_list)
+    add(f"{MARK}memory{MARK}", "memory", "List what I remember here")(_list)
     add(_said("list|show", _TEXT, True), "", "")(_list)
     add(_said("add", _TEXT), "memory add <fact>", "Remember a fact")(partial(_add, False))
     usage = "memory correct <number> <fact>"

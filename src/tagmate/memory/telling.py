@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from tagmate.core.spelling import shortened
 from tagmate.memory.rows import Fact
 
 _HOW = {"tool": " through the agent", "curation": " from the conversation"}
@@ -10,15 +11,15 @@ _HOW = {"tool": " through the agent", "curation": " from the conversation"}
 
 def line(fact: Fact, longest: int | None = 300) -> str:
     where = " > ".join(filter(None, ("workspace" * fact.workspace_wide, fact.topic)))
-    return f"`{fact.id}` {f'({where}) ' * bool(where)}{_flat(fact.text, longest)}"
+    return f"`{fact.id}` {f'({where}) ' * bool(where)}{shortened(fact.text, longest)}"
 
 
 def proposal(new: Fact, old: Fact | None) -> str:
     """In full: nobody can approve what they were not shown."""
     if not old:
         return line(new, None)
-    what = f"Change “{_flat(old.text, 300)}” to" if new.text else "Forget"
-    return f"`{new.id}` {what}: {_flat(new.text or old.text, None)}"
+    what = f"Change “{shortened(old.text, 300)}” to" if new.text else "Forget"
+    return f"`{new.id}` {what}: {shortened(new.text or old.text, None)}"
 
 
 def version(fact: Fact) -> str:
@@ -27,7 +28,7 @@ def version(fact: Fact) -> str:
     what = f"{action} by {fact.author_name}{_HOW.get(fact.via, '')}"
     if fact.via == "deletion":
         what = "taken back, as its message was deleted or edited"
-    text = _flat(fact.text, 300) or "(erased)" * (fact.state == "active")
+    text = shortened(fact.text, 300) or "(erased)" * (fact.state == "active")
     return f"`{fact.id}` {when}, {what}{': ' * bool(text)}{text}"
 
 
@@ -45,8 +46,3 @@ def outcome(heading: str, facts: Sequence[Fact]) -> str:
         return f"{heading}: {now(facts[0])}"
     more = [f"- and {len(facts) - 20} more"] * (len(facts) > 20)
     return "\n".join((f"{heading}:", *(f"- {now(fact)}" for fact in facts[:20]), *more))
-
-
-def _flat(text: str, longest: int | None) -> str:
-    text = " ".join(text.split())
-    return f"{text[: longest - 1]}…" if longest and len(text) > longest else text

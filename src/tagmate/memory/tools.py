@@ -2,6 +2,7 @@
 
 from tagmate.core.chat import Role
 from tagmate.core.errors import ToolError
+from tagmate.core.spelling import shortened
 from tagmate.memory import changes, rows, trust
 from tagmate.memory.changes import Origin
 from tagmate.memory.rows import Fact
@@ -63,8 +64,7 @@ def _result(verb: str, fact: Fact, origin: Origin) -> Output:
 
 
 def _receipt(verb: str, fact: Fact) -> str:
-    text = " ".join(fact.text.split())
-    return f"{verb} ({fact.id}): {text if len(text) <= _RECEIPT else text[: _RECEIPT - 1] + '…'}"
+    return f"{verb} ({fact.id}): {shortened(fact.text, _RECEIPT)}"
 
 
 async def _origin(ctx: Context, text: str, old: str = "") -> Origin:

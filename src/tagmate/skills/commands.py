@@ -3,13 +3,13 @@
 import re
 import time
 
+from tagmate.core.spelling import phrase
 from tagmate.runtime.context import Scope
 from tagmate.runtime.plugins import Registry
 from tagmate.skills import changes
 from tagmate.skills.changes import Entry
 
-_MARK = '[`*_"“”]{0,3}'
-_NAME = rf"{_MARK}(?P<name>[^\s`*]{{1,200}}?){_MARK}"
+_NAME = r"(?P<name>[^\s`*]{1,200}?)"
 _MAX_LISTED = 100
 
 
@@ -67,10 +67,8 @@ def _fenced(text: str, language: str = "") -> str:
 
 
 def register(registry: Registry) -> None:
-    start = rf"{_MARK}skills?{_MARK}"
-    registry.command(rf"{start}(?:\s+list{_MARK})?", "skills", "List this channel's skills")(
-        listing
-    )
+    every = f"{phrase('skills?')}|{phrase('skills?', 'list')}"
+    registry.command(every, "skills", "List this channel's skills")(listing)
     for word, summary, run in (
         ("show", "Read a skill, and what waits for approval", show),
         ("history", "See a skill's latest changes", history),
@@ -81,6 +79,6 @@ def register(registry: Registry) -> None:
         ("undo", "Take back a skill's last change", changes.undo),
         ("delete", "Delete a skill", changes.delete_skill),
     ):
-        seen = rf"(?:\s+(?P<seen>[0-9a-f]{{10}}){_MARK})?" * (word == "approve")
-        pattern = rf"{start}\s+{word}\s+{_NAME}{seen}"
-        registry.command(pattern, f"skills {word} <name>", summary)(run)
+        registry.command(phrase("skills?", word, _NAME), f"skills {word} <name>", summary)(run)
+    as_shown = phrase("skills?", "approve", _NAME, "(?P<seen>[0-9a-f]{10})")
+    registry.command(as_shown, "", "")(changes.approve)

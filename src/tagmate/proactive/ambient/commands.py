@@ -5,6 +5,7 @@ from datetime import datetime, tzinfo
 
 from tagmate.core.chat import MENTION, Place
 from tagmate.core.errors import TagmateError
+from tagmate.core.spelling import GAP, phrase, shortened
 from tagmate.proactive import cron
 from tagmate.proactive.ambient import changes
 from tagmate.proactive.ambient.changes import Decision, Status
@@ -14,8 +15,6 @@ from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 
 _MOST_IN_CHAT = 50
-_MARK = r"[`*_~\"'“”\u200b]{0,6}"
-_GAP = rf"{_MARK}:?\s{{1,8}}{_MARK}"
 _DONE = {
     "dropped": "dropped it",
     "held": "held back",
@@ -62,8 +61,7 @@ def decision_line(decision: Decision, zone: tzinfo, quote: Callable[[str], str])
 
 
 def _excerpt(text: str, limit: int) -> str:
-    plain = " ".join(MENTION.sub(lambda found: f"@{found[2] or found[1]}", text).split())
-    return plain if len(plain) <= limit else f"{plain[: limit - 1]}…"
+    return shortened(MENTION.sub(lambda found: f"@{found[2] or found[1]}", text), limit)
 
 
 async def _status(ctx: Context) -> str:
@@ -94,12 +92,13 @@ async def _log(ctx: Context, count: str = "10") -> str:
 
 
 def register(registry: Registry) -> None:
-    def said(rest: str) -> str:
-        return rf"{_MARK}ambient(?:{_GAP}mode)?{rest}{_MARK}"
+    def said(*words: str) -> str:
+        return phrase(f"ambient(?:{GAP}mode)?", *words)
 
     add = registry.command
-    add(said(f"(?:{_GAP}status)?"), "ambient", "Show whether I speak up unasked")(_status)
+    add(f"{said()}|{said('status')}", "ambient", "Show whether I speak up unasked")(_status)
     usage = "ambient on|dry-run|off"
-    add(said(rf"{_GAP}(?P<mode>on|off|dry[-_ –‑]?run)"), usage, "Switch that (admins)")(_switch)
-    log = said(rf"{_GAP}(?:log|why|decisions)(?:{_GAP}(?P<count>[0-9]{{1,6}}))?")
-    add(log, "ambient log", "Show what I decided unasked, and why")(_log)
+    add(said("(?P<mode>on|off|dry[-_ –‑]?run)"), usage, "Switch that (admins)")(_switch)
+    log = "log|why|decisions"
+    add(said(log), "ambient log", "Show what I decided unasked, and why")(_log)
+    add(said(log, "(?P<count>[0-9]{1,6})"), "", "")(_log)

@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from tagmate.core.spelling import phrase, shortened
 from tagmate.proactive import cron
 from tagmate.proactive.schedules import changes
 from tagmate.proactive.schedules.rows import Schedule
@@ -9,7 +10,6 @@ from tagmate.runtime import wording
 from tagmate.runtime.context import Scope
 from tagmate.runtime.plugins import Registry
 
-_MARK = '[`*_"“”]{0,3}'
 _GIST = 200
 
 
@@ -23,8 +23,7 @@ def timing(schedule: Schedule, times: int = 1) -> str:
 
 
 def gist(schedule: Schedule) -> str:
-    text = " ".join(schedule.instruction.replace("`", "'").split())
-    return text if len(text) <= _GIST else f"{text[: _GIST - 1]}…"
+    return shortened(schedule.instruction.replace("`", "'"), _GIST)
 
 
 def state(schedule: Schedule) -> str:
@@ -60,8 +59,7 @@ async def delete(scope: Scope, number: int | str) -> str:
 
 
 def register(registry: Registry) -> None:
-    start, gap = rf"{_MARK}schedules?", rf"{_MARK}\s+{_MARK}"
-    every = rf"{_MARK}schedules{_MARK}|{start}{gap}list{_MARK}"
+    every = f"{phrase('schedules')}|{phrase('schedules?', 'list')}"
     registry.command(every, "schedules", "List this channel's schedules")(listing)
     for words, summary, do in (
         ("pause", "Pause a schedule", pause),
@@ -69,5 +67,5 @@ def register(registry: Registry) -> None:
         (r"run|run\s+now", "Run a schedule now", run),
         ("delete|cancel|remove", "Delete a schedule", delete),
     ):
-        pattern = rf"{start}{gap}(?:{words}){gap}#?(?P<number>[0-9]{{1,9}})(?:\s+now)?{_MARK}"
+        pattern = phrase("schedules?", words, r"#?(?P<number>[0-9]{1,9})(?:\s+now)?")
         registry.command(pattern, f"schedules {words.partition('|')[0]} <number>", summary)(do)

@@ -1,16 +1,16 @@
-"""Commands as people type them, and as chat apps then format them."""
+"""Commands as people type them and as chat apps then format them, and names in their replies."""
 
 import re
 
 _MARKS = "`*_~\"'“”‘’\u200b"
-_MARK = f"[{_MARKS}]{{0,6}}"
-_GAP = rf"{_MARK}:?[\s\u200b]{{1,8}}{_MARK}"
+MARK = f"[{_MARKS}]{{0,6}}"
+GAP = rf"{MARK}:?[\s\u200b]{{1,8}}{MARK}"
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()]*\)")
 
 
 def phrase(*words: str) -> str:
     """A pattern for these patterns in a row, whatever is bold, quoted or code."""
-    return rf"{_MARK}\s?{_GAP.join(f'(?:{word})' for word in words)}[.!?]?\s?{_MARK}"
+    return rf"{MARK}\s?{GAP.join(f'(?:{word})' for word in words)}[.!?]?\s?{MARK}"
 
 
 def nearly(*words: str) -> str:
@@ -27,3 +27,9 @@ def bare(argument: str) -> str:
 
 def code(*names: str) -> str:
     return ", ".join(f"`{name.replace('`', '')[:200]}`" for name in names)
+
+
+def shortened(text: str, most: int | None) -> str:
+    """On one line of at most so many characters, for a command's reply."""
+    line = " ".join(text.split())
+    return f"{line[: most - 1].rstrip()}…" if most and len(line) > most else line
