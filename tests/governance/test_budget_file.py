@@ -122,6 +122,12 @@ def test_an_edit_changes_one_limit_and_keeps_the_rest():
         assert read(with_limit(edited, "", key, None, inherit=True)) == rest
 
 
+def test_a_new_limit_is_never_written_into_a_comment():
+    text = "max_tokens_per_day = 5000 <!-- agreed\nin May -->\n"
+    with pytest.raises(ConfigError, match="Move it to lines of its own"):
+        with_limit(text, "BUDGET.md", MONTH, 20)
+
+
 def test_any_text_is_read_or_refused_in_words():
     dice = random.Random(1)
     parts = [part for line, *_ in TYPED for part in line.split()] + list("\n|#<>-.,_$e٣²")

@@ -48,6 +48,7 @@ _MEANINGS = {
     }.items()
     for word in words.split()
 }
+_LONGEST = 2000  # Characters of a line. The rest can only be a remark.
 _NO_LIMIT = ("none", "unlimited", "no limit", "off")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 _LEAD = re.compile(r"\s*(?:(?:[-*+•]|[0-9]{1,3}[.)])\s+|[>|]\s*){0,4}")
@@ -85,7 +86,7 @@ def parse_budget(text: str, label: str) -> Budget:
 
 def parse_limit(name: str, written: str) -> tuple[str, Value]:
     """One limit, by its key or in words: ("daily limit", "$5"). Raises ValueError, with the fix."""
-    written = re.sub(r" \([^()]*\)$", "", _plain(written)).rstrip(" .,;")
+    written = re.sub(r" \([^()]*\)$", "", _plain(written[:_LONGEST])).rstrip(" .,;")
     span = found[0] if (found := _SPAN.search(written)) else ""
     written = written.removesuffix(span)
     amount = None if written in _NO_LIMIT else parse_amount(written)
@@ -115,6 +116,18 @@ def key_named(name: str) -> str:
 
 def with_limit(text: str, label: str, key: str, value: Value, *, inherit: bool = False) -> str:
     """The file with one limit set or, to `inherit` it, taken out. All else stays as it is."""
+    changed = _rewritten(text, label, key, value, inherit)
+    before, after = ({limit[1:] for limit in _limits(t, label)} for t in (text, changed))
+    others = {pair for pair in before if pair[0] != key}
+    if after != (others if inherit else others | {(key, value)}):
+        raise ConfigError(
+            f"{label} has a comment that starts or ends on a limit's line and runs over several. "
+            "Move it to lines of its own, and try again."
+        )
+    return changed
+
+
+def _rewritten(text: str, label: str, key: str, value: Value, inherit: bool) -> str:
     lines, limits = text.split("\n"), list(_limits(text, label))
     written = "none" if value is None else spelt(value)
     own = [limit.line for limit in limits if limit.key == key]
@@ -191,7 +204,7 @@ def _lines(text: str) -> list[str]:
     """With comments blanked, so that line numbers hold."""
     end = text.rfind("-->") + 3  # Nothing after it can close, so nothing there is searched.
     blanked = _COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text[:end]) + text[end:]
-    return [line[:2000] for line in blanked.split("\n")]
+    return [line[:_LONGEST] for line in blanked.split("\n")]
 
 
 def _lead(line: str) -> str:

@@ -97,6 +97,9 @@ def parse_policy(text: str, label: str, schemas: Schemas) -> dict[str, Any]:
             raise _error(text, label, (written,), _unknown(written, value, schemas))
         if name in sections:
             raise _error(text, label, (written,), f"[{name}] appears twice.")
+        if key := _twice(value):
+            message = f"{name}.{key} is set twice, in different letter case. Keep one."
+            raise _error(text, label, (name, key), message)
         try:
             sections[name] = schemas[name].validate_python(_lower_keys(value))
         except ValidationError as error:
@@ -129,6 +132,8 @@ def parse_toml(text: str, label: str) -> dict[str, Any]:
         line = found[1] if (found := re.match(r"line (\d+)", where)) else text.count("\n") + 1
         hint = _hint((text + "\n").split("\n")[int(line) - 1])
         raise ConfigError(f"{label}, line {line}: {reason}. {hint}") from None
+    except ValueError:
+        raise ConfigError(f"{label} has a number that is too long.") from None
 
 
 def _hint(line: str) -> str:
@@ -138,6 +143,16 @@ def _hint(line: str) -> str:
     if line.lstrip().startswith("```"):
         return "Remove the ``` lines."
     return 'Text goes in straight quotes ("…"), and numbers have no commas or units.'
+
+
+def _twice(value: Any) -> str:
+    """A key with two spellings, one of which would lapse."""
+    for table in value if isinstance(value, list) else [value]:
+        if isinstance(table, dict):
+            kept = _lower_keys(table)
+            if key := next((k for k, v in table.items() if v is not kept[k.lower()]), ""):
+                return str(key)
+    return ""
 
 
 def _lower_keys(value: Any) -> Any:

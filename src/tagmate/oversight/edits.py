@@ -117,7 +117,7 @@ def _shown(name: str, text: str) -> str:
         return text
     try:
         return "\n".join(_flat("", tomllib.loads(text)))
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except (ValueError, RecursionError):
         return "(It is not valid TOML.)"
 
 
