@@ -104,7 +104,7 @@ async def test_the_audit_record_is_filtered_exported_and_verified(worked):
 
 @pytest.mark.both_stores
 async def test_logs_list_runs_and_summarise_only_those_that_are_not_trivial(worked):
-    worked.model.respond = lambda body: "1: Exported the plan\n7: Not asked for"
+    worked.model.respond = lambda body: "3:\n1: Exported the plan\n7: Not asked for"
     first, second, third = await as_json(worked, "logs")
     assert (first["summary"], first["summarised"]) == ("export the merger plan", False)
     assert (first["model"], first["tokens"]) == ("openai/gpt-4o", 3300)

@@ -160,3 +160,8 @@ def test_any_file_keeps_its_lines_and_reads_back_as_its_facts(text, new, dropped
         facts[2] = markdown.Block("", facts[2].topic if 2 in facts else "", markdown.tidy(new))
     shown = markdown.render(blocks, facts, owners)
     assert said(shown) == set(map(markdown.identity, facts.values()))
+
+
+def test_a_pasted_heading_is_a_topic_and_no_fact():
+    [fact] = (block for block in markdown.parse("##\xa0Deploys\n-\xa0On Tuesday") if block.text)
+    assert (fact.topic, fact.text) == ("Deploys", "On Tuesday")

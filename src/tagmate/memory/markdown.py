@@ -8,7 +8,7 @@ from typing import Protocol
 
 TITLE = "# Memory"
 _MARKER = re.compile(r"<!-- tagmate (\w+) revision (\d{1,18})\b.*-->\s*")
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t](.*)")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s(.*)")
 _BULLET = re.compile(r"\s*(?:[-*+•]|\d{1,9}[.)])\s+(?=\S)")
 _RULE = re.compile(r"[\s*_=+#-]*")
 _FENCE = re.compile(r"`{3,}(?!.*`)|~{3,}")

@@ -14,6 +14,7 @@ from tagmate.proactive.events.receiving import MAX_BODY
 from tests.fakes.model import Reply
 from tests.fakes.slack import GENERAL, RANDOM
 from tests.proactive.events.listening import listening
+from tests.typos import typos
 
 TOKEN, SECRET = "deploys-7c1f0b9e2a64d835", "github-51e0c7a9b3f2d486"
 HOOKS = """
@@ -109,6 +110,13 @@ async def test_github_events_are_chosen_trimmed_and_never_replayed(team, caller)
     with time_machine.travel(time.time() + 400 * 86400):
         assert await caller.github("push", opened) == 200
     assert len(team.slack.replies(GENERAL)) == 3
+
+
+async def test_any_signed_body_is_taken_or_ignored(team, caller):
+    sound = json.dumps({"action": "closed", "issue": {"url": {"url": [1]}}})
+    deep = ('{"url":' * n + "1" + "}" * n for n in (300, 1000, 50_000))
+    for body in (*typos(sound, urlencode({"payload": sound}), count=30), *deep, "[]", "null"):
+        assert await caller.github("issues", body) == 200
 
 
 async def test_repeats_are_dropped_and_the_rate_is_limited(team, caller):

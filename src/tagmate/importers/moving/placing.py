@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from tagmate.config.settings import load_settings
-from tagmate.config.text import read_env_file, read_text, write_text
+from tagmate.config.text import change_env_file, read_env_file
 from tagmate.core.errors import ConfigError
 from tagmate.core.report import Report
 from tagmate.runtime.services import Services
@@ -61,17 +61,9 @@ async def add_settings(services: Services, values: Mapping[str, str], report: Re
                 load_settings(environ={"DATA_DIR": str(settings.data_dir), name: value})
                 new[name] = value
     if new:
-        lines = [*filter(None, [read_text(path, str(path)).rstrip("\n")])]
-        lines += [f"{name}={_quoted(value)}" for name, value in new.items()]
         with reporting(report, path):
-            write_text(path, "\n".join(lines) + "\n")
+            change_env_file(path, new)
             report.note(f"Added to {path}, for the next start: {', '.join(new)}.")
-
-
-def _quoted(value: str) -> str:
-    if re.fullmatch(r"[\w./:,@+-]+", value):
-        return value
-    return "'" + re.sub(r"['\\]", r"\\\g<0>", value) + "'"
 
 
 def add_file(services: Services, name: str, content: bytes, report: Report) -> bool:

@@ -64,7 +64,9 @@ def _read(path: Path) -> dict[str, str]:
         found = json.loads(read_text(path, str(path)))
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid JSON: {error}.") from None
-    # Passing over a value of another shape could drop an allow-list.
-    if not isinstance(found, dict) or not all(type(v) in (str, int) for v in found.values()):
+    if not isinstance(found, dict):
         raise ConfigError(f'{path}: expected {{"NAME": "value", …}}.')
+    for name, value in found.items():
+        if type(value) not in (str, int):  # Passing over it could drop an allow-list.
+            raise ConfigError(f"{path}: expected text or a whole number for {name[:80]}.")
     return {name.upper(): text for name, value in found.items() if (text := str(value).strip())}

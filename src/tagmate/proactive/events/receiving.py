@@ -34,6 +34,7 @@ KIND = "webhook"
 MAX_BODY = 2**20
 MAX_SHOWN = 24_000  # Characters of a payload that the model reads.
 _HOUR = 3600
+_API = "https://api.github.com/"
 _KEY_SECONDS = 7 * 86400
 
 _CUE = """\
@@ -145,7 +146,7 @@ def _without_api_links(value: Any) -> Any:
         key: _without_api_links(item)
         for key, item in value.items()
         if key not in ("node_id", "avatar_url", "_links")
-        and not (key.endswith("url") and str(item).startswith("https://api.github.com/"))
+        and not (key.endswith("url") and isinstance(item, str) and item.startswith(_API))
     }
 
 
