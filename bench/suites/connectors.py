@@ -4,15 +4,12 @@ import argparse
 import asyncio
 import json
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
-import structlog
-
+from bench.in_process import measured
 from bench.report import Row, Target
-from tests.fakes.model import FakeModel, Reply
-from tests.fakes.slack import ALICE, GENERAL, FakeSlack
+from tests.fakes.model import Reply
+from tests.fakes.slack import ALICE, GENERAL
 from tests.harness import Team
 from tests.tools.connectors.rig import Desk, connected, define
 
@@ -52,15 +49,4 @@ async def measure(team: Team, turns: int) -> list[Row]:
 
 
 def run(options: argparse.Namespace) -> list[Row]:
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
-
-    async def main(home: Path) -> list[Row]:
-        async with FakeSlack() as slack, FakeModel() as model:
-            team = Team(slack, model, home)
-            try:
-                return await measure(await team.start(limits={}), 15 * options.repeats)
-            finally:
-                await team.stop()
-
-    with tempfile.TemporaryDirectory() as home:
-        return asyncio.run(main(Path(home)))
+    return measured(measure, 15 * options.repeats)
