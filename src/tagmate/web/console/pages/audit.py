@@ -1,7 +1,9 @@
 """Searching, exporting and verifying the audit record."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Request, Response
@@ -86,7 +88,8 @@ async def export_audit(
         lead = "["
         async for some in _pages(reach, query, first):
             if format == "csv":
-                yield "".join(list(export.csv_lines(audit_search.COLUMNS, some))[1:])
+                lines = islice(export.csv_lines(audit_search.COLUMNS, some), 1, None)
+                yield await asyncio.to_thread("".join, lines)  # No reply waits behind a page.
             else:
                 yield lead + ",\n".join(map(dumps, some))
                 lead = ",\n"

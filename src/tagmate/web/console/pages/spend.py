@@ -1,5 +1,6 @@
 """What was spent: over time, by whom and on what, against the limits."""
 
+import asyncio
 import contextlib
 import time
 from dataclasses import replace
@@ -45,7 +46,7 @@ async def export_spend(
     groups = "day", by
     found = await reach.viewer.services.db.read(usage.report, groups, _lately(reach, days))
     headers = {"Content-Disposition": 'attachment; filename="spend.csv"'}
-    text = "".join(export.csv_lines(usage.columns(groups), found))
+    text = await asyncio.to_thread("".join, export.csv_lines(usage.columns(groups), found))
     return Response(text, media_type="text/csv", headers=headers)
 
 
