@@ -40,8 +40,8 @@ def test_formatting_and_case_change_nothing(registry, style, space):
     examples = {"<name>": "gpt-4o", "<level>": "high", "allow|ask|deny": "deny"}
     examples |= {"<limit>": "max_tokens_per_day", "<amount>": "500k", "<zone>": "Asia/Tokyo"}
     examples |= {"<number>": "3", "<numbers>": "3", "<fact>": "x", "on|dry-run|off": "on"}
-    others = "fast", "mcp", "console"
-    for command in (c for c in registry.commands if c.usage and not c.usage.startswith(others)):
+    examples |= {"allow|deny": "deny", "<server>": "wiki"}
+    for command in (c for c in registry.commands if c.usage and not c.usage.startswith("fast")):
         text = space.join(examples.get(word, word) for word in command.usage.split())
         for typed in (text, text.upper(), text.capitalize()):
             assert registry.find_command(style.format(typed))[0] is command

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError
+from tagmate.core.spelling import phrase
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.services import Services
@@ -13,6 +14,8 @@ from tagmate.tools.connectors import survey, switches
 from tagmate.tools.connectors.link import load_sdk
 from tagmate.tools.connectors.pool import Pool
 from tagmate.tools.connectors.servers import Servers, Switches
+
+_ACTION = "(?P<action>allow|deny|enable|disable)"
 
 
 def register(registry: Registry) -> None:
@@ -23,19 +26,21 @@ def register(registry: Registry) -> None:
     registry.section(pool.notice)
     registry.on_stop(pool.close)
 
-    @registry.command(r"mcp(?:\s+(?:list|status))?", "mcp", "List this channel's connectors.")
+    @registry.command(phrase("mcp", "list|status"), "", "")
+    @registry.command(phrase("mcp"), "mcp", "List this channel's connectors.")
     async def show(ctx: Context) -> str:
         return await switches.describe(pool, ctx)
 
+    @registry.command(phrase("mcp", _ACTION), "", "")
     @registry.command(
-        r"mcp\s+(?P<action>allow|deny|enable|disable)(?:\s+(?P<server>\S+))?",
+        phrase("mcp", _ACTION, r"(?P<server>\S{1,200})"),
         "mcp allow|deny <server>",
         "Switch a connector on or off here (admins).",
     )
     async def switch(ctx: Context, action: str, server: str = "") -> str:
         return await switches.switch(pool, ctx, action, server)
 
-    @registry.command(r"mcp\s+reset", "mcp reset", "Undo those switches (admins).")
+    @registry.command(phrase("mcp", "reset"), "mcp reset", "Undo those switches (admins).")
     async def reset(ctx: Context) -> str:
         return await switches.reset(pool, ctx)
 

@@ -4,12 +4,15 @@ from urllib.parse import urlsplit
 
 from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.platform import Post
+from tagmate.core.spelling import phrase
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 
 
 def register(registry: Registry) -> None:
-    registry.command("console", "console", "Get a link to the console, in a DM (admins)")(_console)
+    registry.command(phrase("console"), "console", "Get a link to the console, in a DM (admins)")(
+        _console
+    )
 
 
 async def _console(ctx: Context) -> str:
