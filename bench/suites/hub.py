@@ -161,7 +161,7 @@ def add_messages(tx: Tx, count: int) -> None:
     tx.run(insert(details), [{"message_id": ids[key], **row} for key, row in more.items()])
 
 
-def prepare(folder: Path, times: int) -> Place:
+def new_place(folder: Path, times: int) -> Place:
     async def fill() -> None:
         async with open_hub(hub_settings(environ=place.env)) as hub:
             await hub.db.write(add_projects, PROJECTS * times)
@@ -261,5 +261,5 @@ def measure(place: Place) -> list[Row]:
 
 def run(options: argparse.Namespace) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        small, large = (prepare(Path(folder, str(times)), times) for times in (1, 10))
+        small, large = (new_place(Path(folder, str(times)), times) for times in (1, 10))
         return every_tool(small, large) + measure(large)

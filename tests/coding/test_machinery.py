@@ -121,6 +121,9 @@ async def test_the_proxy_meters_and_screens(crew, puppet, wire):
             assert (await puppet.request(**wrong)).status == 400, wrong
         if wire == "responses":  # Its address is not OpenAI's, so its tools are made plain.
             assert (await puppet.request(input=[{"type": "function_call"}])).status == 400
+        deep = {"name": "a", "arguments": {"b": json.loads("[" * 300 + "]" * 300)}}
+        call = {"id": 1, "method": "tools/call", "params": deep}
+        assert (await puppet.post("/mcp", call)).status == 400
         assert (await puppet.post("/v1/files", {})).status == 404
         assert (await puppet.post(f"/v1/{wire}", BODIES[wire], "another")).status == 401
         assert len(crew.model.requests) == 3
@@ -335,7 +338,8 @@ def test_granted_hosts(url, granted):
 
 async def test_the_native_loop_loads_none_of_it():
     check = (
-        "import sys, tagmate.coding; "
-        "sys.exit(any(m in sys.modules for m in ('claude_agent_sdk', 'tagmate.coding.running')))"
+        "import sys, tagmate.coding, tagmate.hub.plugin; "
+        "heavy = {'claude_agent_sdk', 'yaml', 'tagmate.coding.running', 'tagmate.hub.session'}; "
+        "sys.exit(', '.join(heavy & sys.modules.keys()) or 0)"
     )
     assert await (await asyncio.create_subprocess_exec(sys.executable, "-c", check)).wait() == 0

@@ -58,7 +58,8 @@ def product_of(name: str) -> tuple[str, Product]:
 def holder_of(product: Product, file: Path) -> str:
     """Whose sign-in the file holds, or "". Blocks. Only its maker knows if it is still valid."""
     try:
-        return product.account().holder(orjson.loads(read_text(file, str(file))))[:200]
+        credential = orjson.loads(read_text(file, str(file)))  # Before the SDK's slow import.
+        return product.account().holder(credential)[:200]
     except (LookupError, TypeError, ValueError, AttributeError, TagmateError):
         return ""
 

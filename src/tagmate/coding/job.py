@@ -67,11 +67,12 @@ class RunJob:
         turn, site, connection = setting.turn, setting.site, setting.connection
         self._turn, self._ctx, settings = turn, turn.ctx, turn.ctx.services.settings
         self._calls = Calls(turn, setting.model)
-        self._proxy = setting.session and Proxy(
-            turn, setting.model, connection, setting.wire, setting.session
-        )
+        self._proxy: Proxy | None = None
+        if setting.session:
+            self._proxy = Proxy(turn, setting.model, connection, setting.wire, setting.session)
         self._tasks = Supervisor()
-        self._endpoints = Endpoints(self._tasks, self._tools, self._proxy and self._proxy.handle)
+        to_model = self._proxy.handle if self._proxy else None
+        self._endpoints = Endpoints(self._tasks, self._tools, to_model)
         self._actions: dict[str, tuple[asyncio.Future[Output], asyncio.Task[Any]]] = {}
         self._listening, self._answered = asyncio.Lock(), False
         self._draft = Draft()

@@ -55,7 +55,8 @@ async def standing(registry: Registry, config: ChannelConfig, agent: str) -> Sta
         file = sign_in_file(registry.settings, table, agent)
         found = replace(found, account=await asyncio.to_thread(holder_of, product, file))
         if not table.models and connection in (CONNECTIONS[agent][0], SIGN_IN):
-            found = replace(found, models=await asyncio.to_thread(product.account().models))
+            models = await asyncio.to_thread(lambda: product.account().models())
+            found = replace(found, models=models)
         model = config.llm.model or ""
         await registry.coders[agent].check(config, model if agent_of(model) == agent else agent)
         if connection == SIGN_IN and not found.account:

@@ -107,6 +107,7 @@ async def answer(
         return web.Response(status=405, headers={"allow": "POST"})
     try:
         message = orjson.loads(await request.read())
+        orjson.dumps([message])  # It reads more levels of nesting than it can write.
         method, params = message.get("method"), message.get("params") or {}
         name, arguments = str(params.get("name")), dict(params.get("arguments") or {})
     except (ValueError, TypeError, AttributeError):

@@ -1,9 +1,10 @@
 """The whole hub, for the operator: what there is, and how much is said where."""
 
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, cast, func, literal_column, select
+from sqlalchemy import bindparam, func, select
 
 from tagmate.hub import tables
 from tagmate.hub.posts import POSTS, Posted
@@ -31,16 +32,21 @@ def listed_rooms(tx: Tx, project: str | None = None) -> list[Listed]:
 
 def traffic(tx: Tx, rooms: Sequence[Room], start: int, size: int) -> list[tuple[int, int, int]]:
     """As (room's id, period, messages). Periods last `size` seconds, and the first is 0."""
-    period = ((cast(_m.at, BigInteger) - start) // size).label("period")
-    here = _m.channel_id.in_([room.channel_id for room in rooms]), _m.at >= start, ~_m.deleted
-    counted = select(_m.channel_id, period, func.count()).where(*here)
-    found = tx.all(counted.group_by(_m.channel_id, literal_column("period")))
-    return [(channel_id, int(period), count) for channel_id, period, count in found]
+    here = _m.channel_id.in_([room.channel_id for room in rooms]), ~_m.deleted
+    # Period by period, since grouping by one would sort all the messages.
+    within = _m.at >= bindparam("start"), _m.at < bindparam("end")
+    counted = select(_m.channel_id, func.count()).where(*here, *within).group_by(_m.channel_id)
+    return [
+        (channel_id, period, count)
+        for period, at in enumerate(range(start, int(time.time()) + 1, size))
+        for channel_id, count in tx.all(counted, {"start": at, "end": at + size})
+    ]
 
 
 def note_counts(tx: Tx) -> dict[int, int]:
-    counted = select(_r.channel_id, func.count()).where(_r.kind == "notes", _SAID)
-    return dict(map(tuple, tx.all(counted.group_by(_r.channel_id))))
+    count = select(func.count()).where(_SAID).scalar_subquery()
+    found = tx.all(select(_r.channel_id, count).where(_r.kind == "notes"))
+    return {channel_id: notes for channel_id, notes in found if notes}
 
 
 def members_of(tx: Tx, room: Room) -> list[str]:
