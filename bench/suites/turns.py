@@ -129,8 +129,8 @@ class Turns:
             *await self._cost("curation", "message", 400, self._flush_curation),
             *await self._cost("summaries", "run with tools", with_tools, self._flush_summaries),
             Row(
-                "memory with the embedding model loaded",
-                sum(map(peak_mib, family(self.pid))),
+                "embedding: memory of its process, while it is loaded",
+                sum(peak_mib(pid) for pid in family(self.pid) if pid != self.pid),
                 "MiB",
             ),
         ]
