@@ -10,9 +10,8 @@ from tagmate.runtime.plugins import Registry
 
 
 def register(registry: Registry) -> None:
-    registry.command(phrase("console"), "console", "Get a link to the console, in a DM (admins)")(
-        _console
-    )
+    summary = "Get a link to the console, in a DM (admins)"
+    registry.command(phrase("console"), "console", summary)(_console)
 
 
 async def _console(ctx: Context) -> str:
