@@ -1,7 +1,11 @@
 import asyncio
 import gzip
 import io
+import os
 import random
+import signal
+import subprocess
+import sys
 
 import pytest
 from aiohttp import web
@@ -10,6 +14,7 @@ from tagmate.core.errors import ToolError
 from tagmate.tools.web import pages
 from tagmate.tools.web.addresses import Reach, parse_url
 from tagmate.tools.workspace.scripts import extract
+from tests.tools.using import alive, descendants
 
 PROSE = "The launch of the new billing service moves to the ninth of March, the team said. " * 5
 ARTICLE = f"""<html><head><title>Launch news</title><script>tracker()</script></head><body>
@@ -25,7 +30,8 @@ async def fetch(site):
         url = parse_url(site.url(path, host))
         return await reader.read(await pages.download(url, Reach(allow), site.network))
 
-    return fetch
+    yield fetch
+    await reader.close()
 
 
 def redirect(to):
@@ -73,9 +79,38 @@ def test_any_soup_of_tags_becomes_text():
 
 async def test_a_page_that_keeps_the_parser_busy_still_gives_its_text(site, fetch, monkeypatch):
     row = "<tr><td colspan=100 rowspan=100>Cell"
-    monkeypatch.setattr(pages, "PARSE_SECONDS", 5)
     site.pages["/"] = {"text": f"<html><body><table>{row * 1500}", "content_type": "text/html"}
-    assert (await fetch("/")).count("Cell") == 1500
+    site.pages["/a"] = {"text": ARTICLE, "content_type": "text/html"}
+    others, before = descendants(os.getpid()), await fetch("/a")
+    with monkeypatch.context() as patch:
+        patch.setattr(pages, "PARSE_SECONDS", 3)
+        assert (await fetch("/")).count("Cell") == 1500
+    assert descendants(os.getpid()) <= others
+    assert await fetch("/a") == before
+
+
+async def test_one_parser_serves_page_after_page_and_is_replaced_once_gone():
+    async def parser_of(word):
+        page = pages.Page(parse_url("docs.test"), "text/html", "utf-8", b"<p>\0" + word, False)
+        assert word.decode() in await reader.read(page)
+        [parser] = descendants(os.getpid()) - others
+        return parser
+
+    others, reader = descendants(os.getpid()), pages.Reader()
+    first = await parser_of(b"one")
+    assert await parser_of(b"two") == first
+    os.kill(first, signal.SIGKILL)
+    os.waitid(os.P_PID, first, os.WEXITED | os.WNOWAIT)
+    second = await parser_of(b"three")
+    await reader.close()
+    assert second != first and not alive(second)
+
+
+def test_a_parser_with_no_work_leaves():
+    with subprocess.Popen(
+        [sys.executable, extract.__file__, "pages", "0"], stdin=subprocess.PIPE
+    ) as parser:
+        assert parser.wait(30) == 0
 
 
 async def test_a_page_of_very_many_elements_keeps_its_text(site, fetch):

@@ -41,3 +41,5 @@ def register(registry: Registry, network: Network | None = None) -> None:
         """Read a web page as text. Use URLs exactly as people or results gave them: any other
         needs approval."""
         return await reader.read(await download(parse_url(url), reach, network))
+
+    registry.on_stop(reader.close)

@@ -15,12 +15,13 @@ from yarl import URL
 from tagmate.core.errors import ToolError
 from tagmate.tools.web.addresses import Reach, literal, parse_url
 from tagmate.tools.web.network import Network, read_body
-from tagmate.tools.workspace.children import Places, own_python, supervise
+from tagmate.tools.workspace.children import Places, Residents, own_python
 
 MAX_BYTES = 5_000_000
 MAX_REDIRECTS = 8
 SECONDS = 30
 PARSE_SECONDS = 15
+STAY_SECONDS = 60  # A parser is kept for the next page, as they mostly come several at a time.
 
 _HTML = ("text/html", "application/xhtml+xml")
 _TEXT = re.compile(r"text/.+|application/(.+\+|x-)?(json|ndjson|xml|yaml|toml|javascript|sh)")
@@ -75,16 +76,21 @@ class Reader:
 
     def __init__(self) -> None:
         self._places = Places(2, patience=60)
+        launch = own_python("extract.py", "pages", str(2 * STAY_SECONDS))
+        self._parsers = Residents(launch, STAY_SECONDS)
 
     async def read(self, page: Page) -> str:
         if page.media_type in _HTML:
-            text = await self._places.run(partial(_from_html, page))
+            text = await self._places.run(partial(_from_html, self._parsers, page))
         else:
             text = await asyncio.to_thread(_decoded, page)
         if not text.strip():
             raise ToolError("The page has no readable text. It may need JavaScript or a sign-in.")
         cut = f" (only its first {MAX_BYTES // 1_000_000} MB)" if page.cut else ""
         return f"From {page.url}{cut}\n\n{text}"
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._parsers.close)
 
 
 def _decoded(page: Page) -> str:
@@ -95,13 +101,12 @@ def _decoded(page: Page) -> str:
     raise ToolError(f"The page is in an unknown encoding, {page.charset!r:.40}.")
 
 
-def _from_html(page: Page, cancelled: threading.Event) -> str:
+def _from_html(parsers: Residents, page: Page, cancelled: threading.Event) -> str:
     """The last result that the child gave: the main content or, failing that, all the text."""
     # With no charset in its header, trafilatura works it out from the bytes.
     body = _decoded(page).encode(errors="replace") if page.charset else page.body
-    launch = own_python("extract.py", "page", "utf-8" if page.charset else "")
-    given = f"{page.url}\n".encode() + body
-    ended = supervise(launch, given, PARSE_SECONDS, 16 * MAX_BYTES, cancelled)
+    given = f"{'utf-8' if page.charset else ''}\n{page.url}\n".encode() + body
+    ended = parsers.ask(given, PARSE_SECONDS, 16 * MAX_BYTES, cancelled)
     for line in reversed(ended.output.split(b"\n")[:-1]):
         if line.startswith(b'{"') and "text" in (found := json.loads(line)):
             if (text := found["text"]) is None:  # It is not HTML after all.

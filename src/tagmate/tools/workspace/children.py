@@ -9,16 +9,18 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from tagmate.core.errors import ToolError
 
 T = TypeVar("T")
+Child = subprocess.Popen[bytes]
 
 SCRIPTS = Path(__file__).parent / "scripts"
 _TICK = 0.02
@@ -63,44 +65,112 @@ def supervise(
     with tempfile.TemporaryFile() as stdin:
         stdin.write(given)
         stdin.seek(0)
-        child = subprocess.Popen(
-            launch.arguments,
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=launch.env,
-            cwd="/",
-            pass_fds=launch.fds,
-            start_new_session=True,
-        )
+        child = _start(launch, stdin)
+    with child:
+        try:
+            output, reason = _watch(child, launch, seconds, most, cancelled)
+        finally:
+            _kill(child)
+    return Ended(output, child.returncode, reason)
+
+
+class Residents:
+    """Children that stay for more jobs, for a script that takes longer to start than to work.
+
+    A job is its size on a line, and then its bytes. The script ends each answer with a NUL, and
+    leaves by itself once it has had no job for twice `stay` seconds.
+    """
+
+    def __init__(self, launch: Launch, stay: float) -> None:
+        self._launch, self._stay = launch, stay
+        self._idle: deque[tuple[Child, float]] = deque()
+
+    def ask(self, given: bytes, seconds: float, most: int, cancelled: threading.Event) -> Ended:
+        """As `supervise`. A child that did not answer in full is not used again."""
+        child, answered = self._rested() or _start(self._launch, subprocess.PIPE), False
+        assert child.stdin
+        try:
+            with suppress(BrokenPipeError):  # Its output then ends too.
+                child.stdin.write(b"%d\n%b" % (len(given), given))
+                child.stdin.flush()
+            output, reason = _watch(child, self._launch, seconds, most, cancelled, until=b"\0")
+            answered = not reason and output.endswith(b"\0")
+        finally:
+            if answered:
+                self._idle.append((child, time.monotonic()))
+            else:
+                _dismiss(child)
+        return Ended(output.removesuffix(b"\0"), 0 if answered else child.returncode, reason)
+
+    def close(self) -> None:
+        while child := self._rested():
+            _dismiss(child)
+
+    def _rested(self) -> Child | None:
+        with suppress(IndexError):
+            while True:
+                child, since = self._idle.pop()
+                if time.monotonic() - since < self._stay and child.poll() is None:
+                    return child
+                _dismiss(child)
+        return None
+
+
+def _start(launch: Launch, stdin: IO[bytes] | int) -> Child:
+    return subprocess.Popen(
+        launch.arguments,
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=launch.env,
+        cwd="/",
+        pass_fds=launch.fds,
+        start_new_session=True,
+    )
+
+
+def _watch(
+    child: Child,
+    launch: Launch,
+    seconds: float,
+    most: int,
+    cancelled: threading.Event,
+    until: bytes = b"",
+) -> tuple[bytes, str]:
+    """Its output, and any reason to end it."""
     assert child.stdout
     output, reason, began, checked = bytearray(), "", time.monotonic(), 0.0
     pipe = select.poll()
     pipe.register(child.stdout, select.POLLIN)
-    with child:
-        try:
-            while not reason:
-                if pipe.poll(_TICK * 1000):
-                    if not (piece := os.read(child.stdout.fileno(), 1 << 16)):
-                        # The pipe closes a moment before the exit status is ready.
-                        with suppress(subprocess.TimeoutExpired):
-                            child.wait(1)
-                        break
-                    output += piece
-                elapsed = time.monotonic() - began
-                if cancelled.is_set():
-                    reason = "it was cancelled"
-                elif len(output) > most:
-                    reason = f"it printed more than {most:,} bytes"
-                elif elapsed > seconds:
-                    reason = f"it took more than {seconds:g} seconds"
-                elif elapsed - checked >= _TICK:
-                    reason, checked = launch.check() or "", elapsed
-        finally:
-            if child.returncode is None:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(child.pid, signal.SIGKILL)
-    return Ended(bytes(output[:most]), child.returncode, reason)
+    while not (reason or (until and output.endswith(until))):
+        if pipe.poll(_TICK * 1000):
+            if not (piece := os.read(child.stdout.fileno(), 1 << 16)):
+                # The pipe closes a moment before the exit status is ready.
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(1)
+                break
+            output += piece
+        elapsed = time.monotonic() - began
+        if cancelled.is_set():
+            reason = "it was cancelled"
+        elif len(output) > most:
+            reason = f"it printed more than {most:,} bytes"
+        elif elapsed > seconds:
+            reason = f"it took more than {seconds:g} seconds"
+        elif elapsed - checked >= _TICK:
+            reason, checked = launch.check() or "", elapsed
+    return bytes(output[:most]), reason
+
+
+def _kill(child: Child) -> None:
+    if child.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+
+
+def _dismiss(child: Child) -> None:
+    with suppress(BrokenPipeError), child:
+        _kill(child)
 
 
 class Places:

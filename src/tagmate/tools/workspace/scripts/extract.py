@@ -6,13 +6,17 @@ import datetime
 import io
 import json
 import logging
+import os
 import resource
+import select
 import sys
 import time
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 SECONDS = 15  # After this, what was read so far is the result.
@@ -153,6 +157,33 @@ def give(result: dict[str, Any]) -> None:
     print("\n" + json.dumps(result), flush=True)  # C libraries may have printed warnings before it.
 
 
+def attempt(work: Callable[[], dict[str, Any]]) -> None:
+    try:
+        result = work()
+    except Refused as error:
+        result = {"problem": str(error)}
+    except MemoryError:
+        result = {"problem": "it needs too much memory"}
+    except Exception as error:
+        result = {"problem": f"it is damaged or of an unusual kind ({type(error).__name__})"}
+    give(result)
+
+
+def serve_pages(idle_seconds: int) -> None:
+    """A copy of this process reads each: it has the parser loaded, and nothing of other pages."""
+    import_module("trafilatura")
+    jobs, stdin = select.poll(), sys.stdin.buffer
+    jobs.register(0, select.POLLIN)
+    while jobs.poll(idle_seconds * 1000) == [(0, select.POLLIN)]:
+        if not os.fork():
+            file = io.BytesIO(stdin.read(int(stdin.readline())))
+            attempt(partial(page, file, file.readline() == b"utf-8\n"))
+            os._exit(0)
+        if os.wait()[1]:
+            return
+        print(end="\0", flush=True)
+
+
 def main() -> None:
     for which, cap in ((resource.RLIMIT_AS, MEMORY), (resource.RLIMIT_CPU, 2 * SECONDS)):
         with suppress(ValueError):  # Already lower, or macOS, which has no cap on memory.
@@ -161,21 +192,15 @@ def main() -> None:
     logging.disable()
     warnings.simplefilter("ignore")
     sys.modules["numpy"] = None  # type: ignore[assignment]  # Optional, and slow to import.
-    kind, option, file = sys.argv[1], sys.argv[2], io.BytesIO(sys.stdin.buffer.read())
-    try:
-        if kind == "picture":
-            result = picture(file)
-        elif kind == "page":
-            result = page(file, option == "utf-8")
-        else:
-            result = gather(pdf(file) if kind == "pdf" else office(file), int(option))
-    except Refused as error:
-        result = {"problem": str(error)}
-    except MemoryError:
-        result = {"problem": "it needs too much memory"}
-    except Exception as error:
-        result = {"problem": f"it is damaged or of an unusual kind ({type(error).__name__})"}
-    give(result)
+    kind, option = sys.argv[1], int(sys.argv[2])
+    if kind == "pages":
+        serve_pages(option)
+        return
+    file = io.BytesIO(sys.stdin.buffer.read())
+    if kind == "picture":
+        attempt(lambda: picture(file))
+    else:
+        attempt(lambda: gather(pdf(file) if kind == "pdf" else office(file), option))
 
 
 if __name__ == "__main__":
