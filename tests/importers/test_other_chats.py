@@ -1,5 +1,10 @@
 import json
+import shutil
+from pathlib import Path
 
+import pytest
+
+from tagmate.importers import stream
 from tests.importers.samples import START, chat, discord, guild_channel, telegram
 
 
@@ -104,3 +109,39 @@ async def test_discord_content(bring, folder, stored):
         (START + 2, "> Disk full\n> Host: db1"),
         (START + 3.5, "later"),
     ]
+
+
+def backwards(value):
+    if isinstance(value, dict):
+        return {key: backwards(value[key]) for key in reversed(value)}
+    return list(map(backwards, value)) if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("order", [lambda export: json.dumps(export, sort_keys=True), backwards])
+async def test_the_order_of_keys_makes_no_difference(bring, folder, stored, monkeypatch, order):
+    monkeypatch.setattr(stream, "CHUNK", 7)
+    nameless = {"type": "saved_messages", "id": 42, "messages": [telegram(3, "c")]}
+    chats = [chat(telegram(1, "é"), key=1), chat(key=2), chat(telegram(2, "b"), key=3), nameless]
+    exports = [
+        ("telegram", {"about": "", "chats": {"list": chats}}),
+        ("telegram", chat(telegram(4, "d"), kind="private_group", key=555)),
+        ("discord", guild_channel(discord(5, "e"))),
+    ]
+    for source, export in exports:
+        packed = shutil.make_archive(root := folder({"result.json": order(export)}), "zip", root)
+        assert not (await bring(source, Path(packed))).problems
+    assert stored("channel", "text") == [
+        ("-1000000000001", "é"),
+        ("-1000000000003", "b"),
+        ("export-42", "c"),
+        ("-555", "d"),
+        ("500", "e"),
+    ]
+
+
+async def test_a_sorted_export_keeps_its_name_or_says_where_it_is_cut(team, bring, folder):
+    whole = json.dumps(chat(telegram(1, "a")), sort_keys=True)
+    report = await bring("telegram", folder({"result.json": whole[:-40]}))
+    assert "cut short" in report.problems[0] and not report.added
+    await bring("telegram", folder({"result.json": whole}))
+    assert team.rows("SELECT name FROM channels") == [{"name": "Ops"}]

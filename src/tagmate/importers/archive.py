@@ -64,8 +64,13 @@ class Archive:
         """What `parse` finds in a file, up to any damage, which is reported."""
         member, before = self.members[name], self.done
         try:
-            with io.TextIOWrapper(self._open(member), "utf-8-sig", newline="") as text:
-                stream = JsonStream(partial(self._counted, text))
+            with contextlib.ExitStack() as files:
+
+                def opened() -> IO[str]:
+                    text = io.TextIOWrapper(self._open(member), "utf-8-sig", newline="")
+                    return files.enter_context(text)
+
+                stream = JsonStream(partial(self._counted, opened()), lambda: opened().read)
                 yield from parse(stream)
                 stream.end()
         except UnicodeDecodeError:

@@ -25,6 +25,7 @@ from tagmate.platforms.shapes import Json, clean_name, first, quoted, record, re
 _NOTICE = re.compile(
     r"recipient(add|remove)|call|channel\w+|guildmemberjoin|threadcreated|pollresult", re.IGNORECASE
 )
+_HEAD = ("guild", "channel")
 _OPEN_THREADS = ("guildpublicthread", "guildnewsthread")
 _MENTION = re.compile(r"<@!?([0-9]+)>")
 
@@ -43,9 +44,11 @@ def _read_file(stream: JsonStream) -> Iterator[Found]:
     faults: list[str] = []
     place = None
     for key in stream.keys():  # noqa: SIM118
-        if key in ("guild", "channel"):
+        if key in _HEAD:
             head[key] = stream.value()
         elif key == "messages":
+            if len(head) < len(_HEAD):  # A tool may have changed the order of the keys.
+                head |= stream.later(_HEAD)
             place = _place(record(head.get("guild")), record(head.get("channel")))
             yield place.channel
             parse = partial(_message, place, first(head["channel"], "name"))
@@ -60,7 +63,7 @@ def _read_file(stream: JsonStream) -> Iterator[Found]:
 def _place(guild: Json, info: Json) -> Place:
     home, key, kind = number(guild.get("id")), number(info.get("id")), first(info, "type").lower()
     if not (home and key):
-        raise Damaged("not from DiscordChatExporter: no guild and channel id precede its messages")
+        raise Damaged("not from DiscordChatExporter: it has no guild and channel id")
     name, thread = first(info, "name"), ""
     # A private thread has fewer readers than its parent, so it stays a channel of its own.
     if kind in _OPEN_THREADS and (parent := number(info.get("categoryId"))):

@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 MOST_VALUE = 8_000_000  # Characters in one message, or in any other value that is read whole.
 CHUNK = 1 << 18
+
+Read = Callable[[int], str]
 
 _SOLID = re.compile(r"[^ \t\r\n]")
 _decode = json.JSONDecoder().raw_decode
@@ -23,18 +25,37 @@ class JsonStream:
     exports hold.
     """
 
-    def __init__(self, read: Callable[[int], str]) -> None:
-        self._read = read
+    def __init__(self, read: Read, reopen: Callable[[], Read] | None = None) -> None:
+        """`reopen` gives the same text from its start, for `later`."""
+        self._read, self._reopen = read, reopen
         self._text, self._at, self._line = "", 0, 1
+        self._dropped = 0  # Characters before `_text`.
+        self._scout: JsonStream | None = None
 
     def keys(self) -> Iterator[str]:
         """An object's keys. The caller reads or skips each one's value."""
         for _ in self._entries("{", "}"):
-            if self.peek() != '"':
-                raise self._damaged("expected a name in quotes")
-            key = self.value()
-            self._take(":")
-            yield key
+            yield self._key()
+
+    def later(self, wanted: Collection[str]) -> dict[str, Any]:
+        """Of the entries that follow the list that comes next, the wanted ones.
+
+        A second reading runs ahead for them. It never turns back, so no text is read thrice.
+        """
+        assert self._reopen
+        scout = self._scout = self._scout or JsonStream(self._reopen())
+        here, found = self._dropped + self._at, {}
+        if scout._dropped + scout._at > here:
+            return {}
+        scout._go_to(here)
+        scout.skip(1)
+        while scout.peek() != "}":
+            scout._take(",")
+            if (key := scout._key()) in wanted:
+                found[key] = scout.value()
+            else:
+                scout.skip()
+        return found
 
     def positions(self) -> Iterator[None]:
         """Stops before each item of a list, which the caller reads."""
@@ -100,6 +121,20 @@ class JsonStream:
                 yield
         self._at += 1
 
+    def _key(self) -> str:
+        if self.peek() != '"':
+            raise self._damaged("expected a name in quotes")
+        key: str = self.value()
+        self._take(":")
+        return key
+
+    def _go_to(self, place: int) -> None:
+        while self._dropped + len(self._text) < place:
+            self._at = len(self._text)
+            if not self._more():
+                raise self._damaged("cut short")
+        self._at = place - self._dropped
+
     def _take(self, sign: str) -> None:
         if (found := self.peek()) != sign:
             raise self._damaged(f"expected {sign}" if found else "cut short")
@@ -109,6 +144,7 @@ class JsonStream:
         # Doubling keeps the repeated attempts at one long value linear.
         if more := self._read(max(CHUNK, len(self._text) - self._at)):
             self._line += self._text.count("\n", 0, self._at)
+            self._dropped += self._at
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
 

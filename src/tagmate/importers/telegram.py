@@ -5,6 +5,7 @@ from array import array
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 
@@ -26,6 +27,7 @@ from tagmate.platforms.shapes import Json, clean_name, first, quoted, record, re
 
 MOST_DEPTH = 20
 
+_HEAD = ("name", "type", "id")
 _SENDER = re.compile(r"(user|chat|channel)([0-9]{1,18})")
 _LARGE = ("public_supergroup", "private_supergroup", "public_channel", "private_channel")
 _INLINE = ("text", "title", "caption", "summary")
@@ -61,7 +63,10 @@ def _read_file(bot: str, stream: JsonStream) -> Iterator[Found]:
 def _read_chats(stream: JsonStream, bot: str, faults: list[str], top: bool) -> Iterator[Found]:
     head: Json = {}
     for key in stream.keys():  # noqa: SIM118
-        if key in ("name", "type", "id"):
+        if key == "messages" and len(head) < len(_HEAD):  # A tool may have sorted the keys.
+            with suppress(Damaged):  # It is reported when it is reached.
+                head |= stream.later(_HEAD)
+        if key in _HEAD:
             head[key] = stream.value()
         elif key == "messages" and number(head.get("id")) and first(head, "type"):
             entries = stream.records()
@@ -78,7 +83,7 @@ def _read_chats(stream: JsonStream, bot: str, faults: list[str], top: bool) -> I
                     yield from _read_chats(stream, bot, faults, top=False)
         else:
             if key == "messages":
-                faults.append("a list of messages comes without its chat's type and id before it")
+                faults.append("a list of messages comes without its chat's type and id")
             stream.skip()
 
 
