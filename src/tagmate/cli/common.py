@@ -172,7 +172,10 @@ def in_channel(ctx: typer.Context, name: str | None, work: Callable[["Scope"], A
 def read_channel(
     ctx: typer.Context, name: str | None, plugin: str, look: Callable[["Scope"], Awaitable[T]]
 ) -> T:
-    """As `in_channel`, but sooner, since only the plugin that is looked at is loaded."""
+    """As `in_channel`, but sooner, since only the plugin that is looked at is loaded.
+
+    It is not for reading in or printing a file's text: other plugins name secrets to take out.
+    """
 
     async def main() -> T:
         async with opened(settings(ctx), only=[plugin]) as app:

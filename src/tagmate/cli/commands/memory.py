@@ -35,7 +35,7 @@ def list_facts(
 
     from tagmate.memory import changes, telling
 
-    found = common.read_channel(ctx, channel, "memory", changes.listing)
+    found = common.in_channel(ctx, channel, changes.listing)
     if as_json:
         fields = ("id", "topic", "text", "author_name", "via", "at", "workspace_wide")
         print(json.dumps([{name: getattr(f, name) for name in fields} for f in found.facts]))
@@ -101,9 +101,7 @@ def history(
     """Show who changed what, the newest first."""
     from tagmate.memory import changes, telling
 
-    found = common.read_channel(
-        ctx, channel, "memory", lambda scope: changes.history(scope, number, limit)
-    )
+    found = common.in_channel(ctx, channel, lambda scope: changes.history(scope, number, limit))
     lines = (
         telling.version(fact) + "".join(f" [message {source.key}]" for source in sources)
         for fact, sources in found
@@ -115,7 +113,7 @@ def review(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     """List the changes that wait for approval."""
     from tagmate.memory import changes, telling
 
-    waiting = common.read_channel(ctx, channel, "memory", changes.listing).waiting
+    waiting = common.in_channel(ctx, channel, changes.listing).waiting
     _show("\n".join(telling.proposal(*pair) for pair in waiting), "Nothing is waiting for review.")
 
 

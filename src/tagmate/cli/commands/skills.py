@@ -11,8 +11,6 @@ from tagmate.cli.common import HOME_CHANNEL, ChannelOption
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
 
-    from tagmate.runtime.context import Scope
-
 Name = Annotated[str, typer.Argument(metavar="SKILL")]
 
 
@@ -28,7 +26,7 @@ def list_skills(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> No
     """List the skills. Broken files are named, and make the exit status 1."""
     from tagmate.skills import changes, commands
 
-    entries, problems = common.read_channel(ctx, channel, "skills", changes.list_skills)
+    entries, problems = common.in_channel(ctx, channel, changes.list_skills)
     for entry in entries:
         fields = entry.skill.name, commands.standing(entry), entry.skill.content.description
         common.show("\t".join(fields))
@@ -41,19 +39,14 @@ def show(ctx: typer.Context, name: Name, channel: ChannelOption = HOME_CHANNEL) 
     """Print a skill, and any improvement that waits for approval."""
     from tagmate.skills import commands
 
-    common.show(
-        common.read_channel(ctx, channel, "skills", lambda scope: commands.show(scope, name))
-    )
+    _do(ctx, channel, commands.show, name)
 
 
 def history(ctx: typer.Context, name: Name, channel: ChannelOption = HOME_CHANNEL) -> None:
     """Print a skill's changes, newest first."""
     from tagmate.skills import commands, ledger
 
-    async def look(scope: "Scope") -> str:
-        return await commands.history(scope, name, ledger.MAX_VERSIONS)
-
-    common.show(common.read_channel(ctx, channel, "skills", look))
+    _do(ctx, channel, commands.history, name, ledger.MAX_VERSIONS)
 
 
 def approve(
