@@ -84,7 +84,8 @@ async def test_a_refusal_is_audited_once_and_in_the_channel_that_it_names(site, 
         assert await call(member, "GET", f"/channels/{GENERAL}/model") == 404
         assert await call(token, "POST", f"{API}/health/check") == 403
     assert await call(stranger, "GET", "/people") == 401
-    assert await call(operator, "GET", "/setup/chats/pigeon") == 404
+    for mistyped in ("/setup/chats/pigeon", "/channels/C0/model", "/activity/999"):
+        assert await call(operator, "GET", mistyped) == 404
 
     entries = (await got(operator, "/audit", action="refusal"))["entries"][::-1]
     assert [(e["actor"], e["channel"] or "", e["detail"]["route"]) for e in entries] == [

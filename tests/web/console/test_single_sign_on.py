@@ -84,6 +84,11 @@ async def test_the_lists_give_roles_and_whoever_is_on_none_loses_their_sessions(
     assert (await provider.sign_in(other, bo | {"email": "bo@else.example"})).status_code == 403
     assert (await visitor.get("/chat")).status_code == 401
 
+    await provider.sign_in(visitor, ADA)  # A refusal is not put down to whoever was here before.
+    await provider.sign_in(visitor, bo | {"email": "bo@else.example"})
+    refusals = site.team.rows("SELECT actor, detail FROM audit WHERE action = 'refusal'")
+    assert refusals == [refusals[0]] * 2
+
 
 async def test_no_doubtful_token_signs_anyone_in(site, provider):
     visitor = await site.stranger()

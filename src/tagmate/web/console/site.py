@@ -21,7 +21,7 @@ from tagmate.web.console import pages, views
 from tagmate.web.console.gates import Stranger, gates_of
 from tagmate.web.console.guard import Guard
 from tagmate.web.console.listener import Console
-from tagmate.web.console.viewer import NotFound, NotYours
+from tagmate.web.console.viewer import NotFound, NotYours, Viewer
 from tagmate.web.serving import serve
 
 __all__ = ["application", "routes", "serve"]
@@ -76,7 +76,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     status, why = _explain(error)
     why = request.state.app.services.clean(why)
     # A stranger's request must not cost a write.
-    if (viewer := request.state.viewer) and _is_refusal(error):
+    if (viewer := request.state.viewer) and _is_refusal(error, viewer):
         route = f"{request.method} {request.scope['route'].path}"
         folder = request.path_params.get("folder") or request.query_params.get("channel")
         with contextlib.suppress(StoreError):  # They are refused all the same.
@@ -88,9 +88,9 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return await views.page(request, "error.html", status, status=status, why=why)
 
 
-def _is_refusal(error: Exception) -> bool:
-    if isinstance(error, NotFound):
-        return isinstance(error, NotYours)
+def _is_refusal(error: Exception, viewer: Viewer) -> bool:
+    if isinstance(error, NotFound):  # Whoever sees everything can only have mistyped.
+        return isinstance(error, NotYours) and not viewer.sees_everything
     return isinstance(error, NotAllowed) and not error.audited
 
 

@@ -40,10 +40,12 @@ async def finish(request: Request, _: Anyone, state: str = "", code: str = "") -
     if person.role < Role.MEMBER:
         await db.write(accounts.drop, person.id, "tagmate")
         await db.write(audit.record, "refusal", person.id, None, None, reason="On no list.")
-        raise NotAllowed(
+        refusal = NotAllowed(
             f"{email or person.name} is on none of this Tagmate's lists, or the provider has not "
             "verified that address. Ask whoever runs it."
         )
+        refusal.audited = True
+        raise refusal
 
     def begin(tx: Tx) -> str:
         save_account(tx, person, "oidc")
