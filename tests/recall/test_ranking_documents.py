@@ -1,3 +1,6 @@
+import asyncio
+import time
+
 import numpy as np
 import pytest
 
@@ -75,3 +78,22 @@ async def test_one_request_is_embedded_once_for_facts_and_skills(store):
     assert await keys(search, "<@U1|bot> my automobile") == ["a"]
     assert await keys(search, "my\nautomobile", "skill") == ["s"]
     assert senses.asked == ["my automobile"]
+
+
+async def test_a_question_about_time_prefers_what_tells_of_it_or_was_learned_then(store):
+    await put(store, a="The offsite starts tomorrow, by the lake", b="The offsite starts")
+    assert await keys(store.search, "Does the offsite start?") == ["b", "a"]
+    assert await keys(store.search, "When does the offsite start?") == ["a", "b"]
+    for key, days in (("old", 1), ("new", 0)):
+        learned = Document("fact", key, "Prices rise", at=time.time() - days * 86400)
+        await store.db.write(put_document, 1, learned)
+    assert await keys(store.search, "prices") == ["new", "old"]
+    assert await keys(store.search, "prices yesterday") == ["old", "new"]
+
+
+async def test_texts_do_not_stay_in_memory_once_nobody_ranks_them(store, monkeypatch):
+    monkeypatch.setattr("tagmate.recall.search.KEPT_SECONDS", 0)
+    await put(store, a="a car")
+    assert await keys(store.search, "car") == ["a"]
+    await asyncio.sleep(0.01)
+    assert not store.search._decks

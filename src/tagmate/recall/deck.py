@@ -1,30 +1,37 @@
 """A channel's facts or skills as arrays in memory, since they are ranked before every reply.
 
-Documents have no neighbours or speakers, so words, phrases and meaning are all the signals.
+Documents have no neighbours or speakers, so words, phrases, times and meaning are all the signals.
 """
 
 import math
 from collections import defaultdict
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tagmate.core.search import Hit
+from tagmate.recall import english
+from tagmate.recall.dates import nearness
 from tagmate.recall.dialects import dialect_of
 from tagmate.recall.index import Array
 from tagmate.recall.queue import TEXTS
+from tagmate.recall.ranking import parse
+from tagmate.recall.signals import plain_words
 from tagmate.recall.tables import entries
 from tagmate.recall.terms import stopword_terms, terms
 from tagmate.store.database import Row, Tx
 
 # About what `ranking.WEIGHTS` add up to for a document.
 _WORDS, _AGAINST_THE_BEST, _ALL_WORDS, _PHRASE, _MEANING = 2.3, 2.8, 1.5, 1.7, 1.2
+_SAYS_WHEN, _DATE = 1.8, 3.0
 
 
 class _Card(NamedTuple):
     row: Row
     terms: list[str]
+    timed: bool
 
 
 class Deck:
@@ -34,9 +41,7 @@ class Deck:
         self.shelf = shelf
         known = {card.row.id: card for card in old._cards} if old else {}
         rows = tx.all(TEXTS.where(entries.c.shelf_id == shelf.id))
-        self._cards: list[_Card] = [
-            known.get(row.id) or _Card(row, _terms(f"{row.title} {row.text}")) for row in rows
-        ]
+        self._cards: list[_Card] = [known.get(row.id) or _card(row) for row in rows]
         self._holders: dict[object, list[int]] = defaultdict(list)  # Of each term, and each pair.
         for place, card in enumerate(self._cards):
             for held in {*card.terms, *pairwise(card.terms)}:
@@ -44,14 +49,20 @@ class Deck:
         sizes = np.array([len(card.terms) for card in self._cards])
         self._length = 0.6 + 0.4 * sizes * len(sizes) / max(sizes.sum(), 1)
         self._times = np.array([row.at for row in rows])
+        self._timed = np.array([card.timed for card in self._cards], bool)
         self._read_vectors(tx, old)
 
     def __len__(self) -> int:
         return len(self._cards)
 
     def best(self, text: str, vector: Array | None, floor: float, limit: int) -> list[Hit]:
-        scores, covered = self._by_words(list(dict.fromkeys(_terms(text))))
+        query = parse(text, datetime.now(UTC), (), limit)
+        scores, covered = self._by_words(list(query.terms))
         found, cosines = scores > 0, np.full(len(self), np.nan)
+        if english.ASKS_WHEN.search(text):
+            scores += _SAYS_WHEN * self._timed
+        if query.spans:
+            scores += _DATE * nearness(self._times, query.spans)
         if vector is not None and len(vector) == self._vectors.shape[1]:
             # Not a matrix product, which would wake a thread on every core.
             near = np.einsum("nd,d->n", self._vectors, vector, dtype=np.float32, casting="unsafe")
@@ -113,5 +124,7 @@ class Deck:
         self._norms = np.linalg.norm(self._vectors, axis=1).clip(1)
 
 
-def _terms(text: str) -> list[str]:
-    return terms(text) or stopword_terms(text)
+def _card(row: Row) -> _Card:
+    text = f"{row.title} {row.text}"
+    timed = not english.TIME_WORDS.isdisjoint(plain_words(text))
+    return _Card(row, terms(text) or stopword_terms(text), timed)

@@ -28,6 +28,7 @@ MAX_QUERY = 2000  # Characters; the rest is ignored.
 # How long a query's vector is waited for, before going by words.
 RANK_SECONDS, FIND_SECONDS = 0.1, 3.0
 _KEPT_CARDS = 20_000  # In memory, over all channels: about 3 kB each.
+KEPT_SECONDS = 900.0  # Since its last use, so that no erased text stays in memory for long.
 
 _Meaning = tuple["Array | None", float]  # A vector, and the cosine of unrelated texts.
 
@@ -47,6 +48,7 @@ class Search:
         self._indexer = Indexer(db, embedders.of if embedders else None)
         self._timelines = Timelines()
         self._decks: dict[int, Deck] = {}
+        self._expiries: dict[int, asyncio.TimerHandle] = {}
         self._asked = WeakKeyDictionary[object, tuple[object, _Meaning]]()
         self._tasks = Tasks()
         self._large = asyncio.Lock()  # Searches must not take every reader from the replies.
@@ -91,7 +93,9 @@ class Search:
 
     async def rank(self, channel_id: int, kind: str, text: str, limit: int = 10) -> list[Hit]:
         """Of one kind of document."""
-        if not (deck := await self._db.read(self._deck, channel_id, kind)):
+        if (deck := await self._db.read(self._deck, channel_id, kind)) is not None:
+            self._keep(deck.shelf.id)
+        if not deck:
             return []
         text, task = _usable(text), asyncio.current_task()
         asked = channel_id, deck.shelf.model, " ".join(MENTION.sub(" ", text).split())[:400]
@@ -136,6 +140,15 @@ class Search:
         if (embedder := await self._embedder(channel_id, [model])) and embedder.instant:
             return await _embed(embedder, text, RANK_SECONDS), embedder.floor
         return None, 0
+
+    def _keep(self, shelf_id: int) -> None:
+        def drop() -> None:
+            del self._expiries[shelf_id]
+            self._decks = {n: deck for n, deck in self._decks.items() if n != shelf_id}
+
+        if expiry := self._expiries.get(shelf_id):
+            expiry.cancel()
+        self._expiries[shelf_id] = asyncio.get_running_loop().call_later(KEPT_SECONDS, drop)
 
     def _deck(self, tx: Tx, channel_id: int, kind: str) -> "Deck | None":
         shelf = next((s for s in queue.shelves_of(tx, channel_id) if s.kind == kind), None)

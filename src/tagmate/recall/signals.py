@@ -46,6 +46,10 @@ def coverage(query: Query, found: Candidates) -> Array:
     return share.clip(max=1)
 
 
+def plain_words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower().replace("’", "'")))
+
+
 def _rarity(found: Candidates) -> Array:
     weight = np.log1p((found.searched - found.counts + 0.5) / (found.counts + 0.5))
     return np.where([term in found.names for term in found.terms], 0, weight)
@@ -96,7 +100,7 @@ def _text(query: Query, found: Candidates) -> Signals:
     values = []
     for row in found.rows:
         text = row.text[:_READ]
-        words = set(_WORD.findall(text.lower().replace("’", "'")))
+        words = plain_words(text)
         timed = not words.isdisjoint(english.TIME_WORDS)
         values.append(
             (
