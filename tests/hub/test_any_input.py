@@ -62,6 +62,11 @@ def test_an_edit_of_any_agent_file_changes_only_what_was_asked(tmp_path):
     assert edited > 30
 
 
+def test_a_privacy_setting_that_is_there_twice_is_named_as_that(tmp_path):
+    (path := tmp_path / "a.md").write_text(AGENT.replace("tools:", "dm_policy: open\ntools:"))
+    assert "dm_policy: it is there twice" in read_agent(path).problem
+
+
 def test_long_runs_and_nested_aliases_in_an_agent_file_are_read(tmp_path):
     """A parser that is quadratic in any of these would not end."""
     levels = (f"&a{n + 1} [*a{n}, *a{n}, *a{n}]" for n in range(30))

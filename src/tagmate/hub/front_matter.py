@@ -86,7 +86,8 @@ class FrontMatter:
 
     def loose_lines(self) -> Iterator[tuple[int, str]]:
         """Those that start no entry, each with its number in the file."""
-        starts, first = {entry.start for entry in self._top.values()}, self._head.count("\n") + 1
+        starts = {entry.start for _, entry in self._entries(0, len(self._lines))}
+        first = self._head.count("\n") + 1
         return ((first + n, line) for n, line in enumerate(self._lines) if n not in starts)
 
     def line_of(self, key: str) -> int:
