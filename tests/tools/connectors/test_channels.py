@@ -85,6 +85,12 @@ async def test_200_tools_load_on_demand_and_can_be_called_unloaded(team, desk):
     assert "No tool that can be loaded" in await use(team, "load_tools", {"query": "zebra"})
 
 
+async def test_a_name_that_chat_made_a_link_of_is_known(team, desk):
+    define(team, desk.entry(name="desk.io"), folder="default")
+    await team.start()
+    assert "`desk_io`: off" in (await team.ask("mcp deny <http://desk.io|desk.io>", ADMIN)).text
+
+
 async def test_an_offered_server_is_off_until_an_admin_switches_it_on(team, desk):
     named = desk.entry(name="Pay Roll", channels=[RANDOM])
     define(team, desk.entry(), named, folder="default")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError
-from tagmate.core.spelling import phrase
+from tagmate.core.spelling import bare, phrase
 from tagmate.runtime.context import Context
 from tagmate.runtime.plugins import Registry
 from tagmate.runtime.services import Services
@@ -38,7 +38,7 @@ def register(registry: Registry) -> None:
         "Switch a connector on or off here (admins).",
     )
     async def switch(ctx: Context, action: str, server: str = "") -> str:
-        return await switches.switch(pool, ctx, action, server)
+        return await switches.switch(pool, ctx, action, bare(server))
 
     @registry.command(phrase("mcp", "reset"), "mcp reset", "Undo those switches (admins).")
     async def reset(ctx: Context) -> str:
