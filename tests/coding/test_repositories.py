@@ -11,8 +11,9 @@ from tagmate.store.timers import Timer, set_timer
 from tests.coding.engines import AGENTS, Codex
 from tests.coding.origin import TOKEN, Sample
 from tests.fakes.model import Reply
-from tests.fakes.slack import ALICE, BOB, GENERAL, RANDOM
+from tests.fakes.slack import ALICE, BOB, GENERAL, GUEST, RANDOM
 from tests.governance.commandline import tagmate
+from tests.tools.using import held_for_a_member
 
 PATCH = """\
 *** Begin Patch
@@ -121,6 +122,9 @@ async def test_pushing_needs_approval_and_the_token_stays_outside(crew, engine, 
         thread = await commit_and_ask("echo 1 > a; git add a; git commit -qm A")
         assert "1 file changed" in (await crew.prompted("Deny")).text
         await crew.until(lambda: diffs(crew))
+        [request] = [r for r in crew.slack.replies(GENERAL) if "Review" in r.buttons]
+        await crew.slack.click(GUEST, request, "Review")
+        await crew.until(lambda: [row for row in crew.audit("refusal") if row["actor"] == GUEST])
         await crew.choose("Deny")
         assert not sample.branches and TOKEN not in str(crew.model.requests)
 
@@ -189,3 +193,9 @@ async def test_the_native_teammate_hands_over_one_task(crew, engine, sample):
     assert "one coding task at a time" in str(crew.model.requests[-1])
     assert b"+    return sum(prices)" in diffs(crew, thread)[0]
     assert len(crew.rows("SELECT 1 FROM usage")) == len(crew.model.requests)
+
+
+async def test_only_a_member_has_a_task_handed_over(team):
+    team.write(GENERAL, "tools.toml", "[codex]\ntasks = true")
+    await team.start()
+    await held_for_a_member(team, ("start_coding_task", {"instruction": "Fix the total."}))

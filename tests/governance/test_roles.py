@@ -135,8 +135,8 @@ ACTIONS = [
 BUTTONS = {"stop": MEMBER, "retry": MEMBER, "review": MEMBER, "approve": MEMBER}
 BUTTONS |= {"always": LEADER, "failure": LEADER, "grant": OPERATOR}  # On Alice's request.
 APART = {"console", "stop"}  # Commands with a step of their own below.
-# They exist only with a sandbox, a repository or a bridge. Like every tool, they are reached only
-# through a run, and ask for no role beyond that. A new source of tools must be looked at here.
+# They exist only with a sandbox, a repository or a bridge, so their roles are tested with those:
+# see `held_for_a_member`, and the test of pushing. A new source of tools must be looked at here.
 TOOLSETS = {
     "tagmate.tools.workspace.running": {"run_shell"},
     "tagmate.coding.handing": {"start_coding_task", "push_branch"},

@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 from tests.fakes.model import Reply
+from tests.fakes.slack import GENERAL, GUEST, OTHER_BOT, OUTSIDER
 
 
 async def use(team, *calls, **asking):
@@ -11,6 +12,20 @@ async def use(team, *calls, **asking):
     team.model.script += [Reply(calls=[call]) for call in calls]
     await team.ask("go", **asking)
     return latest_results(team)[-len(calls) :]
+
+
+async def held_for_a_member(team, call):
+    """Nobody below a member gets this call made. Returns the request to approve a listed bot's."""
+    team.write("default", "tools.toml", f'[alerts]\nbots = "{OTHER_BOT}"')
+    team.model.script = [Reply(calls=[call])]
+    for user in (GUEST, OUTSIDER):
+        await team.slack.mention(GENERAL, user, "go")
+    await team.idle()
+    assert not team.model.requests
+    [request] = team.slack.replies(GENERAL, await team.say("go", OTHER_BOT))
+    assert [row["tool"] for row in team.audit("approval_asked")] == [call[0]]
+    assert not team.audit("tool_result")
+    return request
 
 
 def latest_results(team):

@@ -4,7 +4,8 @@ import pytest
 
 from tagmate.hub.bridge.rows import names_teammate
 from tests.fakes.model import Reply
-from tests.fakes.slack import GENERAL, RANDOM
+from tests.fakes.slack import BOB, GENERAL, RANDOM
+from tests.tools.using import held_for_a_member, latest_results
 
 
 def folder(office, channel="dev"):
@@ -110,3 +111,14 @@ async def test_a_person_has_it_message_the_agents(bridged):
     await o.slack.delete(GENERAL, ts)
     await o.settled()
     assert not o.holds("freeze") and not o.shown("freeze")
+
+
+async def test_a_bot_cant_have_it_message_the_agents_even_with_approval(bridged):
+    o = bridged
+    request = await held_for_a_member(o.team, ("message_agents", {"text": "@builder freeze"}))
+    await o.slack.click(BOB, request, "Review")
+    [review] = await o.team.until(lambda: o.slack.ephemerals(BOB))
+    await o.slack.click(BOB, review, "Allow once")
+    await o.team.until(lambda: len(o.team.model.requests) > 1)
+    await o.settled()
+    assert "can message the agents" in latest_results(o.team)[-1] and not o.holds("freeze")

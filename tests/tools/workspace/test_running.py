@@ -8,7 +8,17 @@ from tagmate.core.errors import ConfigError
 from tagmate.tools.workspace.limits import load_limits
 from tests.fakes.model import Reply
 from tests.fakes.slack import ALICE, GENERAL
-from tests.tools.using import alive, descendants, python, read, share, shell, uploads, use
+from tests.tools.using import (
+    alive,
+    descendants,
+    held_for_a_member,
+    python,
+    read,
+    share,
+    shell,
+    uploads,
+    use,
+)
 
 SALES = b"region,amount\nNorth,120\nSouth,80\nNorth,35\n"
 ANALYSIS = """
@@ -56,6 +66,11 @@ async def test_files_last_and_variables_do_not(team, kind):
     assert gone.startswith("Error") and "NameError" in gone
     assert ("run_shell" in team.offered) == (kind == "bubblewrap")
     assert ("Monty" in str(team.model.requests[-1]["tools"])) == (kind == "monty")
+
+
+async def test_the_shell_is_for_members(team, bubblewrap):
+    await team.start()
+    await held_for_a_member(team, shell("true"))
 
 
 async def test_the_shell(team, bubblewrap):
