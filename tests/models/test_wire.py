@@ -1,6 +1,8 @@
 """Servers' bytes as they really come, TLS and proxies."""
 
 import asyncio
+import gzip
+import itertools
 import json
 import random
 import ssl
@@ -12,7 +14,7 @@ from aiohttp.test_utils import TestServer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagmate.core.errors import ModelError
+from tagmate.core.errors import ConfigError, ModelError
 from tagmate.core.model import Prompt, Said
 from tagmate.models import Providers, transport
 
@@ -23,9 +25,9 @@ def chunk(text="", finish=None, **delta):
     return json.dumps({"choices": [{"delta": {"content": text, **delta}, "finish_reason": finish}]})
 
 
-async def answer(pieces, tls=None, name="compatible/x", url=None, **env):
+async def answer(pieces, tls=None, name="compatible/x", url=None, head=None, **env):
     async def stream(request):
-        response = web.StreamResponse()
+        response = web.StreamResponse(**head or {})
         await response.prepare(request)
         for piece in pieces:
             await response.write(piece)
@@ -45,7 +47,7 @@ async def answer(pieces, tls=None, name="compatible/x", url=None, **env):
         await server.close()
 
 
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 async def test_events_are_read_however_they_are_spelt_and_split(end):
     spread = chunk("é ").replace(": [", ":\ndata: [")
     text = (
@@ -57,6 +59,35 @@ async def test_events_are_read_however_they_are_spelt_and_split(end):
         cuts = sorted(rng.choices(range(350), k=30))
         pieces = [sent[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
         assert (await answer(pieces)).text == "Café " + "x" * 300_000
+
+
+@pytest.mark.parametrize("end", ["", "\n", "\n\ndata: [DONE]", "\n\ndata: [DONE] bye\n\n"])
+async def test_the_last_event_counts_however_the_stream_ends(end):
+    assert (await answer([f"data: {chunk('Yes.', 'stop')}{end}".encode()])).text == "Yes."
+
+
+async def test_a_stream_that_ends_within_an_event_was_broken_off():
+    with pytest.raises(ModelError, match="broke off"):
+        await answer([f"data: {chunk('Yes')}\n\ndata: {chunk('.', 'stop')[:-9]}".encode()])
+
+
+async def test_any_status_of_success_will_do_and_so_will_compression():
+    sent = gzip.compress(f"data: {chunk('Yes.', 'stop')}\n\n".encode())
+    head = {"status": 201, "headers": {"content-encoding": "gzip"}}
+    assert (await answer([sent], head=head)).text == "Yes."
+
+
+async def test_only_the_start_of_a_refusal_is_read():
+    page = itertools.repeat(b"<p>\xff</p>" * 8192, 1000)
+    with pytest.raises(ModelError, match="is overloaded"):
+        await answer(page, head={"status": 503})
+    assert next(page, None)
+
+
+async def test_a_refusal_that_cannot_be_read_is_known_by_its_status():
+    head = {"status": 401, "headers": {"content-encoding": "gzip"}}
+    with pytest.raises(ModelError, match="did not accept the API key"):
+        await answer([b"not compressed"], head=head)
 
 
 _KEYS = "choices delta content tool_calls function name arguments index id usage finish_reason"
@@ -89,9 +120,11 @@ async def test_only_a_trusted_certificate_is_accepted(tmp_path, monkeypatch):
     done = [f"data: {chunk('Yes.', 'stop')}\n\n".encode()]
     with pytest.raises(ModelError, match="can't be reached"):
         await answer(done, served)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     transport.tls.cache_clear()
+    with pytest.raises(ConfigError, match="SSL_CERT_FILE"):
+        await answer(done, served)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     assert (await answer(done, served)).text == "Yes."
     transport.tls.cache_clear()
 

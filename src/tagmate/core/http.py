@@ -38,12 +38,15 @@ class Route:
     needed: Callable[[], bool] | None = None
 
 
-def proxy_for(url: str) -> str | None:
-    """Ask once: aiohttp's `trust_env` would look it up in a thread for every request."""
+def proxy_for(url: str, *, or_all: bool = False) -> str | None:
+    """Ask once: aiohttp's `trust_env` would look it up in a thread for every request.
+
+    With `or_all`, ALL_PROXY counts too. It often names a SOCKS proxy, which aiohttp can't use.
+    """
     from urllib.request import getproxies, proxy_bypass
 
     address, proxies = urlsplit(url), getproxies()
-    proxy = proxies.get(address.scheme) or proxies.get("all")
+    proxy = proxies.get(address.scheme) or (proxies.get("all") if or_all else None)
     if not proxy or proxy_bypass(address.netloc):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"

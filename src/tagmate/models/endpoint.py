@@ -30,14 +30,14 @@ class Refusal(Exception):
         super().__init__(f"HTTP {response.status}")
         self.body = said.get("error", said) if isinstance(said, dict) else said
         self.response = response
-        self.status_code = None if response.status == 200 else response.status
+        self.status_code = response.status if response.status >= 300 else None
 
 
 class Endpoint:
     def __init__(self, route: Route) -> None:
         base, self._query = openai_address(route)
         self._url = URL(base)
-        self._proxy = None if is_local(route) else proxy_for(base)
+        self._proxy = None if is_local(route) else proxy_for(base, or_all=True)
         self._headers = {"content-type": "application/json", **credentials(route)}
         if not route.official:
             self._headers["connection"] = "close"
@@ -64,11 +64,8 @@ class Endpoint:
         ) as response:
             if keeps_alive(response.headers):
                 self._headers.pop("connection", None)
-            if response.status != 200:
-                said: Any = (await response.text(errors="replace"))[:_LONGEST_REFUSAL]
-                with contextlib.suppress(ValueError):
-                    said = orjson.loads(said)
-                raise Refusal(said, response)
+            if response.status >= 300:
+                raise Refusal(await _refusal(response), response)
             yield response
 
     async def close(self) -> None:
@@ -76,21 +73,45 @@ class Endpoint:
             await self._session.close()
 
 
+async def _refusal(response: aiohttp.ClientResponse) -> Any:
+    """What it says, or as much as can be read: its status may tell enough."""
+    said = b""
+    with contextlib.suppress(aiohttp.ClientError):
+        while piece := await response.content.read(_LONGEST_REFUSAL - len(said)):
+            said += piece
+    try:
+        return orjson.loads(said)
+    except ValueError:
+        return said.decode(errors="replace")
+
+
 async def read_events(response: aiohttp.ClientResponse, take: Callable[[Any], object]) -> None:
     """Call `take` with the JSON of each server-sent event."""
     data: list[bytes] = []
-    while line := await response.content.readline(max_line_length=_LONGEST_LINE):
-        if line.startswith(b"data:"):
-            data.append(line[5:])
-        elif line.isspace() and (text := b"".join(data).strip()):
-            if text == b"[DONE]":
-                break
-            data.clear()
-            event = json.loads(text)  # orjson refuses half of an emoji, which servers do send.
-            if isinstance(event, dict) and event.get("error"):
-                raise Refusal(event, response)
-            take(event)
-    # A connection is used again only once its answer has ended.
+    while lines := await response.content.readline(max_line_length=_LONGEST_LINE):
+        for line in lines.splitlines():
+            if line.startswith(b"data:"):
+                data.append(line[5:])
+            elif not line.strip() and (text := b"".join(data).strip()):
+                if text.startswith(b"[DONE]"):
+                    return await _linger(response)
+                data.clear()
+                take(_event(text, response))
+    # The last one was cut off, unless it lacks only its blank line.
+    with contextlib.suppress(json.JSONDecodeError, UnicodeDecodeError):
+        take(_event(b"".join(data), response))
+    return None
+
+
+def _event(text: bytes, response: aiohttp.ClientResponse) -> Any:
+    event = json.loads(text)  # orjson refuses half of an emoji, which servers do send.
+    if isinstance(event, dict) and event.get("error"):
+        raise Refusal(event, response)
+    return event
+
+
+async def _linger(response: aiohttp.ClientResponse) -> None:
+    """A connection is used again only once its answer has ended."""
     with contextlib.suppress(TimeoutError, aiohttp.ClientError):
         async with asyncio.timeout(_LINGER_SECONDS):
             await response.content.wait_eof()

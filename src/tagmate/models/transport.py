@@ -1,7 +1,6 @@
 """HTTP clients for the SDKs: pooled, patient, and sending only what Tagmate chose to."""
 
 import ssl
-import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -9,8 +8,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-import truststore
-
+from tagmate.core.errors import ConfigError
 from tagmate.models.catalog import Route
 
 # SDKs want a key even where the server doesn't, and would look for one in os.environ.
@@ -53,10 +51,15 @@ def is_local(route: Route) -> bool:
 
 @cache
 def tls() -> ssl.SSLContext:
-    """The system's certificates. On Linux, truststore reads them all again for each connection."""
-    if sys.platform == "linux":
-        return ssl.create_default_context()
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    """The system's certificates, wherever it keeps them, or those of SSL_CERT_FILE."""
+    import httpx2
+
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        raise ConfigError(
+            f"The trusted certificates can't be read ({error.strerror}). Check SSL_CERT_FILE."
+        ) from None
 
 
 def keeps_alive(headers: Mapping[str, str]) -> bool:
