@@ -1,13 +1,13 @@
 import asyncio
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import bindparam, func, insert, inspect, select, update
+from sqlalchemy import bindparam, func, insert, inspect, literal, select, update
 from sqlalchemy.exc import StatementError
 
 from tagmate.app import load_registry
@@ -115,6 +115,38 @@ async def test_a_statement_gives_the_same_however_often_it_is_run(path):
     with pytest.raises(StoreError, match="UNIQUE constraint failed"):
         await db.write(lambda tx: tx.one(add, row))
     await db.close()
+
+
+@pytest.mark.parametrize("label", ["plain", "from", "_own", "two words"])
+async def test_a_row_keeps_its_names_however_often_it_is_read(path, label):
+    db, read = Database(path), select(literal(7).label(label))
+    for _ in range(4):
+        row = await db.read(lambda tx: tx.one(read))
+        assert row._asdict() == dict(row._mapping) == {label: 7}
+    await db.close()
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_writing_goes_on_once_a_full_disk_has_room(path, nested):
+    db, add = Database(path), insert(spend)
+
+    def limit(tx, pages):
+        tx.connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}").all()
+
+    def work(tx, name, size):
+        tx.run(add, {"account": name, "used": 0, "held": 0})
+        with tx.connection.begin_nested() if nested else nullcontext():
+            tx.run(add, {"account": name + "." * size, "used": 0, "held": 0})
+
+    for name in "ab":
+        await db.write(limit, 1)
+        with pytest.raises(StoreError, match="full"):
+            await db.write(work, "lost", 100_000)
+        await db.write(limit, 100_000)
+        await db.write(work, name, 1)
+    stored = await db.read(lambda tx: tx.all(select(spend.c.account)))
+    await db.close()
+    assert sorted(account for (account,) in stored) == ["a", "a.", "b", "b."]
 
 
 async def test_a_caught_mistake_does_not_end_its_transaction(path):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING
 
 import structlog
 
@@ -15,9 +14,6 @@ from tagmate.platforms.local.platform import Local
 from tagmate.runtime import controls
 from tagmate.runtime.board import erase_posts
 from tagmate.runtime.plugins import Registry
-
-if TYPE_CHECKING:
-    pass
 
 log = structlog.get_logger()
 

@@ -45,6 +45,9 @@ def postgres() -> ModuleType:
 
 def reason(error: DBAPIError) -> str:
     """Only the first line: the others may quote a row."""
+    # A full disk ends the transaction, so undoing a savepoint then fails too, and would hide it.
+    while error.orig and isinstance(error.orig.__context__, DBAPIError):
+        error = error.orig.__context__
     return str(error.orig).strip().partition("\n")[0].rstrip(".")
 
 

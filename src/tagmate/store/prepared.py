@@ -107,8 +107,10 @@ def _prepare(
     binds = [(name, compiled.binds[name]) for name in compiled.positiontup or ()]
     keys = list(result.keys()) if result.returns_rows else []
     kinds = [column.type.dialect_impl(dialect) for column in statement.exported_columns]
+    row: Any = namedtuple("Row", keys, rename=True)  # type: ignore[misc]
+    row._mapping = property(row._asdict)
     late = any(b.expanding or b.literal_execute or b.callable for _, b in binds)
-    if late or compiled.prefetch or len(keys) != len(kinds):
+    if late or compiled.prefetch or len(keys) != len(kinds) or list(row._fields) != keys:
         return None
     going = [bind.type.dialect_impl(dialect).bind_processor(dialect) for _, bind in binds]
     coming = [kind.result_processor(dialect, None) for kind in kinds]
@@ -118,5 +120,5 @@ def _prepare(
         {name: bind.value for name, bind in binds if name not in given},
         [(position, convert) for position, convert in enumerate(going) if convert],
         [(position, convert) for position, convert in enumerate(coming) if convert],
-        namedtuple("Row", keys, rename=True),
+        row,
     )

@@ -15,6 +15,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    true,
 )
 
 metadata = MetaData()
@@ -78,6 +79,12 @@ messages = Table(
     sqlite_autoincrement=True,
 )
 Index("messages_by_run", messages.c.run_id, sqlite_where=messages.c.run_id.is_not(None))
+Index(
+    "messages_deleted",
+    messages.c.channel_id,
+    messages.c.at,
+    sqlite_where=messages.c.deleted == true(),
+)
 
 conversations = Table(
     "conversations",
