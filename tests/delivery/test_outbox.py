@@ -200,6 +200,17 @@ async def test_refused_answers_arrive_once_the_cause_has_gone(team, prompt_retri
     assert shown(team) == ["ANS-2"]
 
 
+async def test_an_answer_that_is_being_retried_counts_as_on_its_way(team, prompt_retries):
+    """Erasure waits for those, and takes the others to be at rest."""
+    fault, _ = await refused(team, "REQ-1")
+    slow = team.slack.fail("chat.postMessage", "hang")
+    fault.release()
+    await team.until(lambda: slow.hits)
+    assert team.rows("SELECT 1 FROM outbox WHERE body IS NOT NULL AND error IS NULL")
+    slow.release()
+    await team.until(lambda: shown(team) == ["ANS-1"])
+
+
 async def test_a_refused_answer_is_given_up_after_a_day(team, prompt_retries):
     await refused(team, "REQ-1")
     team.rows("UPDATE outbox SET created_at = created_at - 86400")

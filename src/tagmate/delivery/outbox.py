@@ -74,9 +74,8 @@ class Outbox:
         # Waits while another process might be sending in this one's place.
         self.ready: Callable[[], Awaitable[None]] | None = None
         self.observer = NOBODY
-        self.on_sent: list[
-            history.Sent
-        ] = []  # Told of each message, in the transaction that stores it.
+        # Told of each message, in the transaction that stores it.
+        self.on_sent: list[history.Sent] = []
 
     def put(
         self,
@@ -164,8 +163,13 @@ class Outbox:
         return replace(post, text=text, steps=steps, footer=defuse(footer, {}))
 
     async def resume(self) -> None:
-        for parcel in await self._db.write(parcels.undelivered):
-            self.hand_over(parcel)
+        await self._db.write(lambda tx: self._take_up(tx, parcels.undelivered(tx)))
+
+    def _take_up(self, tx: Tx, found: list[Parcel]) -> None:
+        for parcel in found:
+            if parcel.address.place.channel.platform in self._platforms:
+                parcels.note_taken_up(tx, parcel)
+                tx.then(self.hand_over, parcel)
 
     async def drain(self, seconds: float) -> None:
         self._draining = True
@@ -261,7 +265,7 @@ class Outbox:
             log.error(
                 "a message could not be delivered", key=address.key, cause=cause, exc_info=trace
             )
-            await self._db.write(parcels.note_refused, address.key, cause)
+            await self._db.write(parcels.note_refused, parcel, cause)
             self._retry_later(address.channel_id, (time.time() - parcel.standing.since) / 2)
             return False
         await self._db.write(history.record, parcel, sender, posts, self.on_sent)
@@ -277,18 +281,9 @@ class Outbox:
 
     async def _retry(self, channel_id: int) -> None:
         """The rows are read again, since they may have been changed or erased meanwhile."""
-
-        def take_up(tx: Tx) -> None:
-            for parcel in parcels.refused(tx, channel_id):
-                tx.then(hand_over, parcel)
-
-        def hand_over(parcel: Parcel) -> None:
-            if parcel.address.key not in self._desks:
-                self.hand_over(parcel)
-
         del self._retries[channel_id]
         try:
-            await self._db.write(take_up)
+            await self._db.write(lambda tx: self._take_up(tx, parcels.refused(tx, channel_id)))
         except StoreError:
             self._retry_later(channel_id, 0)
 

@@ -53,7 +53,8 @@ _NOTHING = "{}"  # The body of a withdrawal.
 _NEW = upsert(outbox).values(version=1)
 _STANDING = _c.version, _c.sent, _c.created_at
 _PUT = _NEW.on_conflict_do_update(
-    index_elements=["key"], set_={"version": _c.version + 1, "body": _NEW.excluded.body}
+    index_elements=["key"],
+    set_={"version": _c.version + 1, "body": _NEW.excluded.body, "error": null()},
 ).returning(*_STANDING)
 _CLAIM = _NEW.on_conflict_do_nothing().returning(_c.key)
 _ONE = select(*_STANDING).where(_c.key == bindparam("parcel"))
@@ -86,9 +87,14 @@ def note_delivered(tx: Tx, parcel: Parcel, sent: Sequence[str]) -> None:
     tx.run(_DELIVERED, values)
 
 
-def note_refused(tx: Tx, key: str, error: str) -> None:
-    """The row stays pending, so that it is tried again for a day."""
-    tx.run(_CHANGE, {"parcel": key, "error": error})
+def note_refused(tx: Tx, parcel: Parcel, error: str) -> None:
+    """The row stays pending, so that it is tried again for a day. With an error, it is at rest."""
+    same = _CHANGE.where(_c.version == parcel.version)
+    tx.run(same, {"parcel": parcel.address.key, "error": error})
+
+
+def note_taken_up(tx: Tx, parcel: Parcel) -> None:
+    tx.run(_CHANGE, {"parcel": parcel.address.key, "error": None})
 
 
 def take_back(tx: Tx, *where: ColumnElement[bool]) -> None:
