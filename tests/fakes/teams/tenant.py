@@ -123,6 +123,11 @@ class Said:
                 raw["attachments"].append(
                     attachment | {"content": json.dumps(attachment["content"])}
                 )
+        for entity in self.activity.get("entities", ()):
+            if quote := entity.get("quotedReply"):
+                sender = _identities(BOT) if quote.get("senderId") == BOT["id"] else {}
+                content = json.dumps({"messageId": quote["messageId"], "messageSender": sender})
+                raw["attachments"].append({"contentType": "messageReference", "content": content})
         raw["mentions"] = [
             {"id": number, "mentionText": who["name"], "mentioned": _identities(who)}
             for number, who in enumerate(self.mentioned)

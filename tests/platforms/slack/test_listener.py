@@ -1,11 +1,12 @@
 import asyncio
 
 import pytest
+from structlog.testing import capture_logs
 
 from tagmate.core.errors import ConfigError
 from tagmate.platforms.slack import listener
 from tagmate.platforms.slack.adapter import Slack
-from tests.fakes.slack import ALICE, BOB, GENERAL, RANDOM
+from tests.fakes.slack import ALICE, BOB, GENERAL, RANDOM, FakeSlack
 
 
 @pytest.fixture(autouse=True)
@@ -65,6 +66,18 @@ async def test_it_reconnects_and_says_so(slack, inbox, heard, trouble):
     assert len(await heard()) == 1
 
 
+async def test_a_backlog_past_its_limit_is_named_and_comes_again(slack, inbox, heard, monkeypatch):
+    monkeypatch.setattr("tagmate.platforms.slack.dispatch.MOST_PENDING", 2)
+    inbox.gate.clear()
+    with capture_logs() as logged:
+        for text in "abcd":
+            await slack.say(GENERAL, ALICE, text)
+        await slack.until(lambda: inbox.misses >= 2)
+    assert [line["event"] for line in logged] == ["slack.events_piling_up"]
+    inbox.gate.set()
+    assert {m.text for m in await heard()} == set("abcd")
+
+
 async def test_dropped_events_start_a_catch_up(slack, inbox):
     await slack.socket.send("events_api", {"type": "app_rate_limited"})
     await slack.until(lambda: "missed" in inbox.states)
@@ -92,3 +105,11 @@ async def test_it_gives_up_when_it_can_never_work_again(slack, adapter, idle_inb
     with pytest.raises(ConfigError, match=cause):
         await listening
     assert idle_inbox.states == ["connected", "disconnected"]
+
+
+async def test_a_proxy_for_other_protocols_is_not_used(slack, adapter, thread, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY", "http_proxy", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    async with FakeSlack() as other:
+        monkeypatch.setenv("all_proxy", other.api_url.replace("http", "socks5"))
+    assert [m.text for m in await adapter.read_thread(thread)] == ["A question"]

@@ -7,6 +7,7 @@ from tagmate.core.errors import Unclear
 from tagmate.core.platform import Button, Post
 from tagmate.platforms.teams import history
 from tests.fakes.teams import ALICE, BOB
+from tests.fakes.teams.tenant import BOT
 
 
 async def caught_up(bot, since):
@@ -43,6 +44,24 @@ async def test_history_reads_as_it_was_heard(bot, channel):
     asked, answer = await bot.adapter.read_thread(heard.place)
     assert asked == heard
     assert (answer.text, answer.author.role) == ("Yes", Role.SELF)
+    assert await caught_up(bot, 0) == [heard]
+
+
+@pytest.mark.parametrize(
+    ("kind", "quoted", "mention", "addressed", "by_reply"),
+    [
+        ("groupChat", BOT["id"], False, True, True),
+        ("groupChat", BOT["id"], True, True, False),
+        ("groupChat", BOB.account["id"], False, False, False),
+        ("channel", BOT["id"], False, False, False),
+    ],
+)
+async def test_a_missed_quote_reads_as_it_was_heard(
+    teams, bot, kind, quoted, mention, addressed, by_reply
+):
+    quote = {"type": "quotedReply", "quotedReply": {"messageId": "17", "senderId": quoted}}
+    heard = await bot.hears(teams.add_chat(kind), mention=mention, entities=[quote])
+    assert (heard.addressed, heard.by_reply, heard.reply_to) == (addressed, by_reply, "17")
     assert await caught_up(bot, 0) == [heard]
 
 

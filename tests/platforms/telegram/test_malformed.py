@@ -1,3 +1,7 @@
+import itertools
+
+from tagmate.core.chat import Role
+from tagmate.core.platform import Post
 from tests.fakes.mutants import assert_storable, mutants
 from tests.fakes.telegram import ALICE, BOB, BOT, USERNAME
 
@@ -28,3 +32,15 @@ async def test_half_an_emoji_holds_up_nothing(telegram, group, heard):
     telegram.say(group, ALICE, "fine", quote={"text": "cut \ud83c", "position": 0})
     telegram.say(group, ALICE, "after")
     assert [message.text for message in await heard()] == ["fine", "after"]
+
+
+async def test_an_id_of_any_size_goes_back_as_it_came(telegram, group, adapter, heard):
+    telegram.update_ids = itertools.count(2**70)
+    telegram.chats[group].numbers = itertools.count(2**70)
+    telegram.say(group, ALICE, "hi")
+    [message] = await heard()
+    sent = await adapter.send(message.place, Post("one"), "k")
+    await adapter.edit(message.place, sent, Post("two"), "k")
+    assert telegram.chats[group].messages[int(sent)]["text"] == "two" and int(sent) > 2**70
+    assert await adapter.upload(message.place, "a.txt", b"a", "k")
+    assert (await adapter.person(message.place.channel, "9" * 30)).role == Role.OUTSIDER

@@ -30,6 +30,7 @@ class Dispatcher:
     ) -> None:
         self._api, self._translator, self._stopped = api, translator, stopped
         self.pending: set[asyncio.Task[bool]] = set()
+        self._overfull = False  # Since it was last empty.
         self._last_in_line: dict[str, asyncio.Event] = {}
         self._mentions: dict[tuple[str, str, float], asyncio.Task[bool]] = {}
 
@@ -47,10 +48,14 @@ class Dispatcher:
             await authorised(self._api.call("auth.test"), "SLACK_BOT_TOKEN", BOT_TOKEN_FIX)
         if kind == "app_rate_limited":
             inbox.missed()
-        if len(self.pending) >= MOST_PENDING:
+        if len(self.pending) >= MOST_PENDING:  # Slack's retries of the waiting ones count too.
+            if not self._overfull:
+                log.warning("slack.events_piling_up", effect="new ones are fetched later")
+            self._overfull = True
             inbox.missed()
             await settle(False)
             return
+        self._overfull &= bool(self.pending)
         channel = channel_id(payload)
         key = (channel, string(event.get("ts")), edited_at(event))
         twin = self._mentions.get(key) if (mention := me.is_mentioned(event)) else None

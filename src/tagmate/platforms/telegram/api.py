@@ -1,6 +1,7 @@
 """Calls to the Bot API. Every address holds the token, so none may reach an error or a log."""
 
 import asyncio
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import aiohttp
-import orjson
 from yarl import URL
 
 from tagmate.core.chat import File
@@ -20,7 +20,7 @@ from tagmate.core.errors import (
     RateLimited,
     Unclear,
 )
-from tagmate.platforms.http import Client, file_name, json_body, read_file
+from tagmate.platforms.http import Client, file_name, read_file
 from tagmate.platforms.shapes import Json, amount, decoded, record, string
 from tagmate.platforms.urls import same_origin
 
@@ -155,11 +155,12 @@ class Api(Client):
 
 
 def _body(args: Json, attach: tuple[str, bytes] | None) -> object:
+    """orjson would refuse to give back an id of more than 64 bits."""
     if attach is None:
-        return json_body(args)
+        return aiohttp.JsonPayload(args)
     form = aiohttp.FormData(quote_fields=False)  # Telegram would show a quoted name as it is.
     for name, value in args.items():
-        form.add_field(name, orjson.dumps(value).decode())
+        form.add_field(name, json.dumps(value))
     name = file_name(attach[0])
     form.add_field("document", attach[1], filename=name, content_type="application/octet-stream")
     return form
