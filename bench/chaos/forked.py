@@ -12,7 +12,7 @@ from pathlib import Path
 from bench.slackrig.process import Bot
 
 # What a server imports on demand: SDKs, and adapters behind their entry points.
-_LIBRARIES = ("openai.resources.chat", "mcp", "mcp.client.stdio", "genai_prices.data", "uvicorn")
+_LIBRARIES = ("mcp", "mcp.client.stdio", "genai_prices.data", "uvicorn")
 _UNUSED = ("testing", "migrations", "temporal", "postgres", "scripts", "__main__")
 
 
