@@ -45,6 +45,9 @@ PERSONAL = {
     "ambient_watched": "zone",
 }
 
+# No erasure reaches these, but each row goes by itself once it is a minute old.
+PASSING = {"notices": "body"}
+
 # Ids, states, hashes, and names that came from settings or the platform. They stay.
 KEPT = {
     "alembic_version": "version_num",
@@ -56,12 +59,14 @@ KEPT = {
     "backfills": "cursor",
     "cap_waits": "cap words notice",
     "channels": "platform workspace key name kind parent",
+    "commits": "at writer",
     "console_sessions": "digest kind platform workspace person_id name",
     "conversations": "thread lane",
     "cursors": "platform",
     "entries": "kind",
     "fact_versions": "state digest action via author_id change",
     "facts": "shelf",
+    "holders": "attempt",
     "hub_agents": "project name handle profile file problem",
     "hub_links": "source target",
     "hub_projects": "id name path",
@@ -71,6 +76,7 @@ KEPT = {
     "local_posts": "key thread",
     "memory_files": "token seen",
     "messages": "key thread author_id",
+    "notices": "topic",
     "outbox": "key thread sent",
     "pairings": "platform unit name code",
     "recall_documents": "kind",
@@ -92,6 +98,16 @@ KEPT = {
     "usage_days": "day requester_id model purpose",
     "webhook_deliveries": "webhook digest",
 }
+
+# Of the above, those that only one database has.
+ONLY_SQLITE = {
+    "recall_words_config": "k v",
+    "recall_words_content": "c0",
+    "recall_words_data": "block",
+    "recall_words_idx": "term segid pgno",
+    "sqlite_sequence": "name seq",
+}
+ONLY_POSTGRES = {"commits": "at writer", "holders": "attempt", "notices": "topic body"}
 
 
 def listed(*rules):

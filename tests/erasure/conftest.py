@@ -13,6 +13,13 @@ from tagmate.platforms.local.names import shell_user
 from tagmate.runtime.timers import ring_due
 from tests.fakes.model import Reply
 
+_SQLITE_COLUMNS = """
+    SELECT t.name AS t, c.name, c.type FROM sqlite_master t, pragma_table_info(t.name) c
+    WHERE t.type = 'table'"""
+_POSTGRES_COLUMNS = """
+    SELECT table_name, column_name, upper(data_type) FROM information_schema.columns
+    WHERE table_schema = 'tagmate'"""
+
 
 def tools(registry):
     @registry.tool(read_only=True)
@@ -75,13 +82,32 @@ class Eraser:
             yield app.services
 
     def holding(self, text):
-        """The files in DATA_DIR that have this text in their name or their bytes."""
-        found = []
+        """The files in DATA_DIR that have this text in their name or their bytes.
+
+        PostgreSQL's files are its server's, so there it is the tables whose rows have it.
+        """
+        found = self._tables_holding(text) if self.on_postgres else []
         for path in self.team.data_dir.rglob("*"):
             with contextlib.suppress(FileNotFoundError, IsADirectoryError):
                 if text in path.name or text.encode() in _bytes_of(path):
                     found.append(path.relative_to(self.team.data_dir).as_posix())
         return found
+
+    @property
+    def on_postgres(self):
+        return "DATABASE_URL" in self.team.env
+
+    def columns(self):
+        """Each as (table, name, type)."""
+        query = _POSTGRES_COLUMNS if self.on_postgres else _SQLITE_COLUMNS
+        return [tuple(row.values()) for row in self.team.rows(query)]
+
+    def _tables_holding(self, text):
+        found = "strpos(CAST(r AS text), given) > 0"  # Bytes are written in hex.
+        tables = {table for table, _, _ in self.columns()}
+        each = (f"SELECT '{t}' AS name FROM {t} r, wanted WHERE {found}" for t in tables)
+        query = f"WITH wanted (given) AS (VALUES (?), (?)) {' UNION '.join(each)}"
+        return [f"table {row['name']}" for row in self.team.rows(query, text, text.encode().hex())]
 
     def said(self):
         rows = self.team.rows("SELECT text FROM messages WHERE NOT deleted ORDER BY at, id")
@@ -106,3 +132,9 @@ def eraser(team, monkeypatch):
     team.env["TAGMATE_MODEL_ATTEMPTS"] = "1"
     team.write("default", "tools.toml", "[memory]\ncurate = false")  # It would use up scripts.
     return Eraser(team)
+
+
+@pytest.fixture
+def sqlite_file(form):
+    if form != "sqlite":
+        pytest.skip("It is about SQLite's file. PostgreSQL backs up and compacts its own.")

@@ -53,6 +53,7 @@ def altered(path, change):
     return copy
 
 
+@pytest.mark.usefixtures("sqlite_file")
 async def test_a_backup_taken_under_load_moves_to_a_new_folder(team, eraser, back_up):
     team.model.respond = echo_request
     team.write(GENERAL, "CHANNEL.md", "Be brief.")
@@ -91,6 +92,7 @@ async def test_a_backup_taken_under_load_moves_to_a_new_folder(team, eraser, bac
     assert await eraser.chain_holds()
 
 
+@pytest.mark.usefixtures("sqlite_file")
 async def test_restoring_brings_back_nothing_that_was_erased(team, eraser, back_up, restore):
     await eraser.start()
     await team.say("Kept")
@@ -121,6 +123,7 @@ async def test_restoring_brings_back_nothing_that_was_erased(team, eraser, back_
     assert not eraser.holding(CANARY) and await eraser.chain_holds()
 
 
+@pytest.mark.usefixtures("sqlite_file")
 async def test_a_bad_backup_or_target_is_refused_and_changes_nothing(
     team, eraser, back_up, restore
 ):
@@ -157,6 +160,7 @@ async def test_a_bad_backup_or_target_is_refused_and_changes_nothing(
     assert "may be back" in problem and rules.read_text() == "Old" and team.audit("restore")
 
 
+@pytest.mark.usefixtures("sqlite_file")
 async def test_a_migration_keeps_a_copy_until_it_expires_or_its_content_is_erased(
     team, eraser, monkeypatch
 ):
@@ -191,6 +195,7 @@ async def test_a_migration_keeps_a_copy_until_it_expires_or_its_content_is_erase
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It sets another process's limits.")
 @pytest.mark.slack(ack_seconds=0.3)
+@pytest.mark.usefixtures("sqlite_file")
 async def test_a_full_disk_acknowledges_nothing_and_recovers(team):
     """A limit of zero on the size of files fails all of the server's writes, like a full disk."""
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+import pytest
 import time_machine
 
 from tagmate.erasure import keeper, sweeping
@@ -13,6 +14,7 @@ from tests.fakes.slack import ALICE, BOB, GENERAL
 CANARY = "zq7canary41x"
 
 
+@pytest.mark.both_stores
 async def test_a_deleted_request_leaves_no_byte_of_itself_or_its_file(team, eraser):
     await eraser.start()
     await team.say("Lunch is at noon", BOB)
@@ -31,7 +33,8 @@ async def test_a_deleted_request_leaves_no_byte_of_itself_or_its_file(team, eras
     await eraser.services.search.finish(lambda *_: None)
     await team.until(lambda: any("MEMORY" in name for name in eraser.holding(CANARY)))
     areas = "".join(eraser.holding(CANARY))
-    assert all(area in areas for area in ("tagmate.db", "results", "workspace", "artifacts"))
+    database = "table messages" if eraser.on_postgres else "tagmate.db"
+    assert all(area in areas for area in (database, "results", "workspace", "artifacts"))
     word = f"x{terms(CANARY)[0]}"
     assert eraser.holding(word)
 
@@ -223,6 +226,7 @@ async def test_a_channel_that_was_switched_off_still_honours_deletions(team, era
     assert not eraser.holding(CANARY)
 
 
+@pytest.mark.usefixtures("sqlite_file")
 async def test_a_large_database_is_compacted_only_at_a_quiet_time(team, eraser, monkeypatch):
     monkeypatch.setattr(sweeping, "SMALL", 0)
     await eraser.start()

@@ -18,7 +18,16 @@ from tagmate.erasure.people import Who
 from tagmate.importers.storing import store_all
 from tagmate.recall.terms import terms
 from tagmate.store.channels import find_channel, save_channel
-from tests.erasure.columns import CONTENT, KEPT, PERSONAL, REWRITTEN, listed
+from tests.erasure.columns import (
+    CONTENT,
+    KEPT,
+    ONLY_POSTGRES,
+    ONLY_SQLITE,
+    PASSING,
+    PERSONAL,
+    REWRITTEN,
+    listed,
+)
 from tests.fakes.model import Reply
 from tests.fakes.slack import ALICE, BOB, GENERAL, RANDOM
 
@@ -47,20 +56,19 @@ def facts(team):
     return [row["text"] for row in team.rows("SELECT text FROM fact_versions WHERE text != ''")]
 
 
+@pytest.mark.both_stores
 async def test_every_text_column_has_an_erasure_rule(team, eraser):
     async with eraser.beside():
-        found = team.rows(
-            "SELECT t.name AS t, c.name, c.type FROM sqlite_master t, pragma_table_info(t.name) c "
-            "WHERE t.type = 'table'"
-        )
+        found = eraser.columns()
     numbers = re.compile("INT|BOOL|DOUBLE|FLOAT|REAL")
-    columns = {(row["t"], row["name"]) for row in found if not numbers.search(row["type"])}
-    ruled = set(listed(CONTENT, REWRITTEN, PERSONAL, KEPT))
+    columns = {(table, name) for table, name, kind in found if not numbers.search(kind)}
+    ruled = set(listed(CONTENT, REWRITTEN, PERSONAL, PASSING, KEPT))
     new = ", ".join(map(".".join, sorted(columns - ruled)))
     assert not new, f"Erase these if need be, and list them in tests/erasure/columns.py: {new}"
-    assert ruled == columns
+    assert ruled - columns == set(listed(ONLY_SQLITE if eraser.on_postgres else ONLY_POSTGRES))
 
 
+@pytest.mark.both_stores
 async def test_forgetting_a_channel_empties_every_column_and_folder_of_content(team, eraser):
     handbook = team.home / "handbook"
     handbook.mkdir()
@@ -88,8 +96,9 @@ async def test_forgetting_a_channel_empties_every_column_and_folder_of_content(t
     await eraser.services.search.finish(lambda *_: None)
 
     def filled():
-        used = (c for c in listed(CONTENT) if team.rows(f"SELECT 1 FROM {c[0]} WHERE {c[1]} != ''"))
-        return {table for table, _ in used}
+        here = set(listed(CONTENT)).intersection(column[:2] for column in eraser.columns())
+        query = "SELECT 1 FROM {0} WHERE CAST({0}.{1} AS text) != ''"
+        return {table for table, name in here if team.rows(query.format(table, name))}
 
     assert filled() >= {"schedules", "skill_versions", "fact_versions", "approvals", "source_files"}
     assert not (await eraser.forget(channel="#general")).left
@@ -128,6 +137,7 @@ async def test_forgetting_a_person_spares_the_others_and_nothing_brings_it_back(
     assert not team.rows("SELECT 1 FROM runs WHERE requester_name LIKE 'Quentin%'")
 
 
+@pytest.mark.usefixtures("sqlite_file")
 async def test_no_stale_copy_of_a_row_outlives_a_large_erasure(team, eraser):
     """SQLite's own zeroing misses rows that once moved to another page."""
     await eraser.start()
@@ -276,6 +286,7 @@ async def test_the_command_previews_and_erases_only_when_told_to(team, eraser):
     assert not eraser.holding(CANARY)
 
 
+@pytest.mark.usefixtures("sqlite_file")
 async def test_it_is_no_success_until_the_file_is_compacted(team, eraser, capsys, monkeypatch):
     monkeypatch.setattr(sweeping, "SMALL", 0)
     await eraser.start()
