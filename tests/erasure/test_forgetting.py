@@ -153,6 +153,15 @@ async def test_no_stale_copy_of_a_row_outlives_a_large_erasure(team, eraser):
     assert len(team.rows(words)) == 1
 
 
+async def test_a_full_name_that_the_chat_does_not_display_leads_to_the_person(team, eraser):
+    team.slack.add_person("dana", "U0DANA")
+    await eraser.start()
+    await team.say("Hello", "U0DANA")
+    await team.say("Hello", BOB)
+    with pytest.raises(TagmateError, match=r"Similar: slack:U0DANA \(dana\)\. "):
+        await eraser.forget(person="Dana Lee")
+
+
 async def test_dates_and_a_channel_narrow_it(team, eraser):
     await eraser.start()
     await team.say("Today")
@@ -173,9 +182,9 @@ async def test_unclear_or_unauthorised_requests_erase_nothing(team, eraser):
     for typed, why in [
         ({}, "Say what to forget"),
         ({"person": "sam"}, "slack:U0SAM1"),
-        ({"person": "nobody"}, "Nobody called"),
-        ({"person": " "}, "Nobody called"),
-        ({"person": "slack:"}, "Nobody called"),
+        ({"person": "nobody"}, "No stored message"),
+        ({"person": " "}, "No stored message"),
+        ({"person": "slack:"}, "No stored message"),
         ({"channel": ""}, "No channel"),
         ({"since": 20, "before": 10}, "no time"),
         ({"before": 0}, "no time"),

@@ -1,5 +1,8 @@
 """Telling whom an operator means, among people that may have left long ago."""
 
+import re
+from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -36,16 +39,27 @@ def find_person(tx: Tx, typed: str, platforms: set[str]) -> Who:
     originals = {f"{who.platform}:{who.id}" for who in found}
     people = {(who.platform, who.id): who for who in sorted(found) if who.id not in originals}
     if len(people) > 1:
-        listed = ", ".join(map(str, list(people.values())[:10]))
+        listed = _listed(people.values())
         raise TagmateError(f"{typed[:80]!r} could mean several people. Choose one of: {listed}.")
     if people:
         return people.popitem()[1]
     if platform and wanted and len(wanted.split()) == 1:
         return Who(platform, wanted.upper() if platform == "slack" else wanted)
+    alike = [who for who in sorted(here) if _words(who.name) & _words(wanted)]
     raise TagmateError(
-        f"Nobody called {typed[:80]!r} has a stored message. Give their id or their whole name. "
-        "For someone who was never heard, give the platform too, as in slack:U01234ABC."
+        f"No stored message is under the name {typed[:80]!r}. Give their id, or the name that the "
+        "chat displays, which may not be their full name. "
+        + f"Similar: {_listed(alike)}. " * bool(alike)
+        + "For someone who was never heard, give the platform too, as in slack:U01234ABC."
     )
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def _listed(people: Iterable[Who]) -> str:
+    return ", ".join(map(str, islice(people, 10)))
 
 
 def _everyone(tx: Tx) -> list[Who]:

@@ -69,7 +69,8 @@ def find_project(tx: Tx, written: str) -> Project:
             return project
     raise TagmateError(
         f"No project is called {written[:200]!r}. Give its folder, name or id. "
-        f"Known: {', '.join(p.name for p in known[:30]) or 'none yet'}."
+        f"Known: {', '.join(p.name for p in known[:30]) or 'none yet'}. "
+        "A project is known once an agent's session has started in it."
     )
 
 
