@@ -27,7 +27,7 @@ def register(registry: Registry) -> None:
     registry.on_stop(pool.close)
 
     @registry.command(phrase("mcp", "list|status"), "", "")
-    @registry.command(phrase("mcp"), "mcp", "List this channel's connectors.")
+    @registry.command(phrase("mcp"), "mcp", "List this channel's connectors")
     async def show(ctx: Context) -> str:
         return await switches.describe(pool, ctx)
 
@@ -35,12 +35,12 @@ def register(registry: Registry) -> None:
     @registry.command(
         phrase("mcp", _ACTION, r"(?P<server>\S{1,200})"),
         "mcp allow|deny <server>",
-        "Switch a connector on or off here (admins).",
+        "Switch a connector on or off here (admins)",
     )
     async def switch(ctx: Context, action: str, server: str = "") -> str:
         return await switches.switch(pool, ctx, action, bare(server))
 
-    @registry.command(phrase("mcp", "reset"), "mcp reset", "Undo those switches (admins).")
+    @registry.command(phrase("mcp", "reset"), "mcp reset", "Undo those switches (admins)")
     async def reset(ctx: Context) -> str:
         return await switches.reset(pool, ctx)
 
