@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from tagmate.hub import tables
 from tagmate.hub.posts import POSTS, Posted
@@ -32,21 +32,27 @@ def listed_rooms(tx: Tx, project: str | None = None) -> list[Listed]:
 
 def traffic(tx: Tx, rooms: Sequence[Room], start: int, size: int) -> list[tuple[int, int, int]]:
     """As (room's id, period, messages). Periods last `size` seconds, and the first is 0."""
-    here = _m.channel_id.in_([room.channel_id for room in rooms]), ~_m.deleted
     # Period by period, since grouping by one would sort all the messages.
-    within = _m.at >= bindparam("start"), _m.at < bindparam("end")
-    counted = select(_m.channel_id, func.count()).where(*here, *within).group_by(_m.channel_id)
+    count = _count(_m.at >= bindparam("start"), _m.at < bindparam("end"))
+    here = _r.channel_id.in_([room.channel_id for room in rooms])
+    counted = select(_r.channel_id, count).where(here)
     return [
-        (channel_id, period, count)
+        (channel_id, period, said)
         for period, at in enumerate(range(start, int(time.time()) + 1, size))
-        for channel_id, count in tx.all(counted, {"start": at, "end": at + size})
+        for channel_id, said in tx.all(counted, {"start": at, "end": at + size})
+        if said
     ]
 
 
 def note_counts(tx: Tx) -> dict[int, int]:
-    count = select(func.count()).where(_SAID).scalar_subquery()
-    found = tx.all(select(_r.channel_id, count).where(_r.kind == "notes"))
+    found = tx.all(select(_r.channel_id, _count()).where(_r.kind == "notes"))
     return {channel_id: notes for channel_id, notes in found if notes}
+
+
+def _count(*where: ColumnElement[bool]) -> ColumnElement[int]:
+    """A room's messages, as all less the deleted: indexes hold both, so no row is read."""
+    stored = select(func.count()).where(_m.channel_id == _r.channel_id, *where)
+    return stored.scalar_subquery() - stored.where(_m.deleted).scalar_subquery()
 
 
 def members_of(tx: Tx, room: Room) -> list[str]:

@@ -52,6 +52,10 @@ async def test_projects_agents_rooms_and_traffic(office, operator, site, monkeyp
     await o.builder.dm("reviewer", "Between us")
     await o.builder.write_note(content="Index first", tags=["db"])
     await o.builder.write_note(content="100% cached")
+    await o.builder.say("dev", "Oops")
+    await o.builder.write_note(content="Oops")
+    gone = update(messages).where(messages.c.text == "Oops").values(text="", deleted=True)
+    assert await o.place.hub.db.write(Tx.run, gone) == 2
 
     words = await operator.read("/hub")
     for said in ("Projects 2", "Notes 2", "6 messages", "1 broken file", "api:dev and #general"):
