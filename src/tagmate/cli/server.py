@@ -67,7 +67,7 @@ async def _keep_serving(
     """It starts again, behind the same console, whenever Set-up has changed a setting."""
     working: Settings | None = None  # The last settings under which it started.
     role, observer = monitor.role, monitor.observer
-    async with contextlib.aclosing(Console(os.environ)) as console:
+    async with contextlib.aclosing(Console(os.environ, collector.settle)) as console:
         while not stop.is_set():
             mendable = settings.tagmate_console and not settings.temporal_address
             try:

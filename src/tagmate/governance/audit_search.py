@@ -58,7 +58,13 @@ def search_some(
 
 def following(tx: Tx, query: Query, after: int) -> list[dict[str, Any]]:
     """A page of those that match, oldest first."""
-    return _page(tx, [*_where(tx, query), _c.id > after], _c.id.asc(), _PAGE)
+    where = _where(tx, query)
+    if not after and (since := query.within.since) is not None:
+        # Without the sum, the planner looks for the first by reading all those before it.
+        after = tx.one(select(func.min(_c.id - 1)).where(_c.at >= since))[0]
+        if after is None:
+            return []
+    return _page(tx, [*where, _c.id > after], _c.id.asc(), _PAGE)
 
 
 def everything(tx: Tx, query: Query) -> Iterator[dict[str, Any]]:

@@ -37,15 +37,17 @@ def csv_lines(columns: Sequence[str], records: Iterable[Record]) -> Iterator[str
 
     yield line(columns)
     for record in records:
-        yield line(record[name] for name in columns)
+        yield line(map(record.__getitem__, columns))
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, int):
+        return value
+    if isinstance(value, str):
+        return _inert(value)
     if isinstance(value, float):
         return _Plain(str(value))
-    if isinstance(value, dict | list):
-        value = dumps(value)
-    return _inert(value) if isinstance(value, str) else value
+    return _inert(dumps(value)) if isinstance(value, dict | list) else value
 
 
 class _Plain(Decimal):
@@ -57,4 +59,4 @@ class _Plain(Decimal):
 
 def _inert(text: str) -> str:
     """Where the separator is a semicolon or a tab, a cell can also start in mid-text."""
-    return _FORMULA.sub(r"\1'\2", text)
+    return _FORMULA.sub(lambda found: f"{found[1]}'{found[2]}", text)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, func, select
+from sqlalchemy import BigInteger, ColumnElement, case, cast, func, select
 
 from tagmate.core.errors import TagmateError
 from tagmate.governance.caps import DOLLAR
@@ -50,12 +50,14 @@ def report(
     if kind:
         where.append(_c.purpose == kind.lower())
     keys = [GROUPS[name].label(name) for name in dict.fromkeys(by)]
-    sums = (func.sum(_c[name]).label(name) for name in _SUMS)
+    sums = (cast(func.sum(_c[name]), BigInteger).label(name) for name in _SUMS)
     query = select(*keys, *sums, func.max(_c.run_id).label("run")).where(*where).group_by(*keys)
-    records = [row._asdict() for row in tx.all(query) if row.requests]
+    names = query.selected_columns.keys()
+    records = [dict(zip(names, row, strict=True)) for row in tx.all(query)]
+    records = [record for record in records if record["requests"]]
     for record in records:
-        record |= {name: int(record[name]) for name in _SUMS}
-        record |= {"tokens": record["input"] + record["output"], "usd": record["cost"] / DOLLAR}
+        record["tokens"] = record["input"] + record["output"]
+        record["usd"] = record["cost"] / DOLLAR
     records.sort(key=lambda r: (r.get("day") or r.get("month", ""), -r["usd"], -r["tokens"]))
     _name(tx, by, records)
     wanted = columns(by)
@@ -93,7 +95,7 @@ def _name(tx: Tx, by: Sequence[str], records: Sequence[dict[str, Any]]) -> None:
         channels = all_channels(tx)
         for record in records:
             channel = channels[record["channel"]]
-            record |= {"channel": channel.folder, "channel_name": channel.name}
+            record["channel"], record["channel_name"] = channel.folder, channel.name
     if "person" in by:
         latest: dict[str, int] = {}
         for record in records:

@@ -3,9 +3,12 @@ import csv
 import io
 
 import pytest
+from sqlalchemy import update
 
 from tagmate.core.chat import Role
 from tagmate.governance import audit, audit_search
+from tagmate.store import schema
+from tagmate.store.database import Tx
 from tests.fakes.model import Reply
 from tests.fakes.slack import ADMIN, ALICE, BOB, GENERAL, PRIVATE, RANDOM
 from tests.web.console.administering import API, ASK_FIRST, HOSTILE, POST, did, got, refused
@@ -164,7 +167,12 @@ async def test_spend_is_charted_against_its_limits_and_the_record_is_exported(te
     assert [row["hash"] for row in exported] == [row["hash"] for row in as_json[: len(exported)]]
     assert await got(operator, "/audit/export", format="json", q="absent") == []
     assert len(team.audit("audit_exported")) == 3
+    aged = update(schema.audit).where(schema.audit.c.id.in_([1, 2, 4])).values(at=1)
     await did(operator, "/audit/verify")
+    await team.app.services.db.write(Tx.run, aged)  # As when a clock was put back.
+    lately = await got(operator, "/audit/export", format="json", since="1d")
+    assert [row["id"] for row in lately[:3]] == [3, 5, 6]
+    assert await got(operator, "/audit/export", format="json", since="2999-01-01") == []
 
 
 async def test_a_search_for_text_goes_back_in_stretches_and_misses_nothing(team):

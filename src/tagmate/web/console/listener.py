@@ -5,7 +5,7 @@ import contextlib
 import errno
 import importlib
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import structlog
 
@@ -29,11 +29,14 @@ _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 class Console:
     """It outlives the `App` behind it, which starts again when Set-up changes a setting."""
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], loaded: Callable[[], None] = lambda: None
+    ) -> None:
         self.environ = environ  # What is set here overrides the file that Set-up writes.
         self.url = ""  # Empty while it is not listening.
         self.restart = asyncio.Event()  # For whoever runs the app to act on.
         self.problem = ""  # Why the last restart could not use the new settings.
+        self._loaded = loaded  # Called once the first visit has had the pages imported.
         self._app: asyncio.Future[App] = asyncio.get_running_loop().create_future()
         self._tasks = Tasks()
         self._requests: set[asyncio.Future[None]] = set()
@@ -119,7 +122,9 @@ class Console:
         finally:
             loop.remove_reader(listener.fileno())
         site = await asyncio.to_thread(importlib.import_module, "tagmate.web.console.site")
-        await site.serve(await asyncio.to_thread(site.application, self), listener)
+        application = await asyncio.to_thread(site.application, self)
+        self._loaded()
+        await site.serve(application, listener)
 
 
 def _bind(host: str, port: int | None) -> socket.socket:
