@@ -80,14 +80,19 @@ def unpack(source: Path, folder: Path) -> Manifest:
                 raise StoreError(f"{source} needs {size / 1e6:,.0f} MB, which the disk lacks.")
             for name, item in manifest.files.items():
                 _extract(archive, name, item, folder)
-        with closing(sqlite3.connect(folder / DATABASE)) as db:
-            if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-                raise zipfile.BadZipFile(f"its database is damaged ({verdict})")
+        if (verdict := integrity_of(folder / DATABASE)) != "ok":
+            raise zipfile.BadZipFile(f"its database is damaged ({verdict})")
     except OSError as error:
         raise StoreError(f"{source} could not be unpacked: {_cause(error)}.") from None
     except (zipfile.BadZipFile, zlib.error, sqlite3.Error, EOFError, RuntimeError, ValueError) as e:
         raise StoreError(f"{source} is damaged, or is not a backup: {e}.") from None
     return manifest
+
+
+def integrity_of(database: Path) -> str:
+    """SQLite's word on the file: "ok", or the first fault."""
+    with closing(sqlite3.connect(database, timeout=30)) as db:
+        return str(db.execute("PRAGMA integrity_check(1)").fetchone()[0])
 
 
 def _fill(archive: zipfile.ZipFile, data_dir: Path, copy: Path, secrets: bool) -> Manifest:

@@ -7,7 +7,6 @@ import re
 import shlex
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
-from contextlib import closing
 from dataclasses import replace
 
 from tagmate.app import cluster
@@ -22,6 +21,7 @@ from tagmate.core.secrets import Redactor
 from tagmate.models import Providers
 from tagmate.models.catalog import PROVIDERS, agent_of
 from tagmate.runtime.plugins import Registry
+from tagmate.store.backup import integrity_of
 from tagmate.store.connections import postgres
 from tagmate.store.database import StoreError
 from tagmate.store.migrate import revisions, stored_revision
@@ -128,8 +128,7 @@ def _database(settings: Settings) -> Check:
         revision = stored_revision(path)
         if revision is None:
             return Check(name, "ok", "New.")
-        with closing(sqlite3.connect(path, timeout=30)) as db:
-            verdict = db.execute("PRAGMA integrity_check(1)").fetchone()[0]
+        verdict = integrity_of(path)
     except StoreError as error:
         detail, _, fix = str(error).rpartition(". ")
         return Check(name, "fail", f"{detail}.", fix)

@@ -38,8 +38,8 @@ def backup(
         raise TagmateError(f"There is nothing to back up: {settings.data_dir} has no database.")
 
     async def main() -> "tuple[Path, Manifest]":
-        async with _opened(settings) as services:
-            return await back_up(services, shell_user(), common.expanded(path), secrets=secrets)
+        async with common.opened(settings, only=()) as app:
+            return await back_up(app.services, shell_user(), common.expanded(path), secrets=secrets)
 
     written, manifest = common.run(main())
     print(written)
