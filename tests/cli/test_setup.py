@@ -1,10 +1,13 @@
+import asyncio
 import json
 import re
 from pathlib import Path
 
 import pytest
 from aiohttp import web
+from structlog.testing import capture_logs
 
+from tagmate.app import running
 from tagmate.config.settings import load_settings
 from tests.cli.test_talk import NO_MODEL, terminal
 from tests.harness import API_KEY
@@ -46,6 +49,23 @@ async def test_a_local_ollama_is_offered_and_saved(team, ollama):
         await expect("> ")
     assert saved.read_text() == "TAGMATE_MAX_RUNS=3\nLLM_MODEL=ollama/qwen3:4b\n"
     assert saved.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("env", "warned"),
+    [
+        ({}, False),
+        ({"SLACK_BOT_TOKEN": None, "SLACK_APP_TOKEN": None}, True),
+        ({"LLM_MODEL": "anthropic/claude-sonnet-4-6"}, True),
+    ],
+)
+async def test_a_start_with_no_usable_model_warns_all_but_a_newcomer(team, env, warned):
+    given = {name: value or team.env[name] for name, value in env.items()}
+    env = team.env | NO_MODEL | {"SLACK_BOT_TOKEN": "", "SLACK_APP_TOKEN": ""} | given
+    with capture_logs() as logs:
+        async with running(load_settings(environ=env), serving=True):
+            await team.until(lambda: all(t.get_name() != "load model" for t in asyncio.all_tasks()))
+    assert any(log["event"] == "the default model can't be used" for log in logs) == warned
 
 
 async def test_without_a_console_a_bad_token_ends_the_server_with_the_fix(team):

@@ -173,13 +173,18 @@ async def _listen(stack: contextlib.AsyncExitStack, app: App) -> None:
 
 async def _load_model(services: Services) -> None:
     """Its SDK takes a second to import, which the first mention should not wait for."""
+    registry, settings, name = services.registry, services.settings, None
     try:
         config = services.files.load("default")
         name = config.llm.model or ""
-        coder = services.registry.coder(name)
+        coder = registry.coder(name)
         await (coder.check(config, name) if coder else services.models.get(name))
     except TagmateError as error:
-        log.warning("the default model can't be used", cause=str(error))
+        # With no model chosen and no chat platform, it is new, and the console asks for a model.
+        unchosen = name == settings.llm_model and "LLM_MODEL" not in settings.env
+        has_platform = registry.switched_on or set(registry.platforms) - {"local"}
+        if has_platform or not (unchosen and settings.tagmate_console):
+            log.warning("the default model can't be used", cause=str(error))
 
 
 async def _keep_recovering(services: Services) -> None:
