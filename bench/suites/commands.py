@@ -53,7 +53,7 @@ COMMANDS = (
     *_each("skills", "list", "approve draft-1", "reject draft-2", then=_HERE),
     *_each("skills", "show", "archive", "restore", "undo", "history", then=f" job-7{_HERE}"),
     f"skills delete job-7{_HERE}",
-    "skills list -c local-docs",  # Its tools.toml needs every plugin loaded.
+    "schedules list -c local-docs",  # Its tools.toml needs every plugin loaded.
     *_each("ambient", "dry-run", "on", "status", "log", "off", then=_HERE),
     *_each("schedules", "list", "pause 1", "resume 1", "run 1", "delete 2", then=_HERE),
     *_each("webhooks", "list", "bots", then=_HERE),

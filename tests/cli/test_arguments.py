@@ -36,12 +36,11 @@ def test_a_period_is_positive_or_refused(written):
 
 async def test_a_reading_command_loads_only_its_plugin_unless_the_files_need_more(team):
     async def loaded():
-        status, out, err = await team.cli("skills", "list", PYTHONPROFILEIMPORTTIME="1")
-        assert (status, out.split()[0]) == (0, "greet"), err
+        status, _, err = await team.cli("schedules", "list", PYTHONPROFILEIMPORTTIME="1")
+        assert (status, "No schedules" in err) == (0, True), err
         return set(re.findall(r"\| +([\w.]+)$", err, re.MULTILINE))
 
     await team.start()
-    team.write("local-general", "skills/greet.md", "Say hello.")
     heavy = {"aiohttp", "numpy", "openai", "pydantic_ai", "mcp", "fastapi", "alembic"}
     assert not await loaded() & {"tagmate.memory.changes", *heavy}
     team.write("default", "tools.toml", "[memory]\ncurate = false")

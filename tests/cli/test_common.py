@@ -46,3 +46,11 @@ async def test_a_look_takes_other_plugins_tables_and_names_a_real_fault(team, co
     team.write("default", "tools.toml", "[skills]\n[retentoin]\n")
     with pytest.raises(TagmateError, match=r"line 2.*Did you mean \[retention\]"):
         await tagmate(team, *words)
+
+
+async def test_an_answer_says_whose_and_where_it_is(team):
+    said = (await tagmate(team, "schedules", "list")).stderr
+    assert said == "No schedules in local-general. For another channel, add -c.\n"
+    team.write("local-ops", "BUDGET.md", "max_usd_per_person_per_day = 5")
+    said = (await tagmate(team, "budget", "-c", "local-ops")).stdout
+    assert "- You (each person has this limit): $0.00 of $5.00" in said

@@ -54,6 +54,11 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def none_in(channel: str, what: str) -> str:
+    """An empty answer says where it looked, since the channel may not have been named."""
+    return f"No {what} in {channel}." + " For another channel, add -c." * (channel == HOME_CHANNEL)
+
+
 def expanded(path: str | Path) -> Path:
     """Unlike `Path.expanduser`, it leaves a `~name` that is nobody's as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111

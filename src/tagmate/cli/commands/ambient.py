@@ -56,7 +56,8 @@ def log(
         found = await changes.decisions(scope, limit)
         return [commands.decision_line(decision, zone, "“{}”".format) for decision in found]
 
-    common.show("\n".join(common.read_channel(ctx, channel, "ambient", work)), "No decisions.")
+    lines = common.read_channel(ctx, channel, "ambient", work)
+    common.show("\n".join(lines), common.none_in(channel, "decisions"))
 
 
 def _show(ctx: typer.Context, channel: str, mode: "Mode | None") -> None:

@@ -35,7 +35,8 @@ def show(ctx: typer.Context, channel: ChannelOption = "") -> None:
     from tagmate.commands import budget, limits
 
     standing = common.read_channel(ctx, channel or None, "commands", limits.standing)
-    _print(budget.describe(standing, "This channel" if channel else "This installation"))
+    text = budget.describe(standing, "This channel" if channel else "This installation")
+    _print(text.replace("- One person:", "- You (each person has this limit):"))
     for wait in standing.waiting:
         _print(f"- Run {wait.run.id} in {wait.run.place.channel.folder}: {wait.words}")
 

@@ -40,7 +40,10 @@ def list_facts(
         fields = ("id", "topic", "text", "author_name", "via", "at", "workspace_wide")
         print(json.dumps([{name: getattr(f, name) for name in fields} for f in found.facts]))
     else:
-        _show("\n".join(telling.line(fact, None) for fact in found.facts), "No facts yet.")
+        _show(
+            "\n".join(telling.line(fact, None) for fact in found.facts),
+            common.none_in(channel, "facts yet"),
+        )
     if found.waiting:
         common.say(f"{len(found.waiting)} waiting for `tagmate memory review`.")
     if found.problem:
@@ -106,7 +109,7 @@ def history(
         telling.version(fact) + "".join(f" [message {source.key}]" for source in sources)
         for fact, sources in found
     )
-    _show("\n".join(lines), "No changes yet.")
+    _show("\n".join(lines), common.none_in(channel, "changes yet"))
 
 
 def review(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
@@ -114,7 +117,10 @@ def review(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     from tagmate.memory import changes, telling
 
     waiting = common.in_channel(ctx, channel, changes.listing).waiting
-    _show("\n".join(telling.proposal(*pair) for pair in waiting), "Nothing is waiting for review.")
+    _show(
+        "\n".join(telling.proposal(*pair) for pair in waiting),
+        common.none_in(channel, "change waits for review"),
+    )
 
 
 def approve(ctx: typer.Context, numbers: list[int], channel: ChannelOption = HOME_CHANNEL) -> None:

@@ -22,7 +22,7 @@ def list_schedules(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) ->
     rows = (
         (s.id, commands.state(s), commands.timing(s), s.creator_name, s.instruction) for s in found
     )
-    reports.tabbed(rows, "No schedules.")
+    reports.tabbed(rows, common.none_in(channel, "schedules"))
 
 
 def pause(ctx: typer.Context, number: int, channel: ChannelOption = HOME_CHANNEL) -> None:

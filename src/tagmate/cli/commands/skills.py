@@ -30,7 +30,7 @@ def list_skills(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> No
     for entry in entries:
         fields = entry.skill.name, commands.standing(entry), entry.skill.content.description
         common.show("\t".join(fields))
-    for line in problems or ["No skills."] * (not entries):
+    for line in problems or [common.none_in(channel, "skills")] * (not entries):
         common.say(line)
     sys.exit(bool(problems))
 

@@ -48,4 +48,4 @@ def bots(ctx: typer.Context, channel: ChannelOption = HOME_CHANNEL) -> None:
     from tagmate.proactive.events import alerts
 
     found = common.read_channel(ctx, channel, "events", alerts.known_bots)
-    reports.tabbed(found.items(), "No bot has written here.")
+    reports.tabbed(found.items(), common.none_in(channel, "bot has written"))
