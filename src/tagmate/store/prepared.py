@@ -8,7 +8,7 @@ import sqlite3
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import CursorResult, Executable, ReturnsRows
@@ -107,7 +107,7 @@ def _prepare(
     binds = [(name, compiled.binds[name]) for name in compiled.positiontup or ()]
     keys = list(result.keys()) if result.returns_rows else []
     kinds = [column.type.dialect_impl(dialect) for column in statement.exported_columns]
-    row: Any = namedtuple("Row", keys, rename=True)  # type: ignore[misc]
+    row = cast(Any, namedtuple("Row", keys, rename=True))
     row._mapping = property(row._asdict)
     late = any(b.expanding or b.literal_execute or b.callable for _, b in binds)
     if late or compiled.prefetch or len(keys) != len(kinds) or list(row._fields) != keys:
