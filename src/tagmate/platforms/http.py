@@ -85,7 +85,7 @@ class Client:
             if status not in (301, 302, 303, 307, 308):
                 self.check("a download", status, response.headers)
                 raise NotSent(f"{self.title} refused to send {file.name} (HTTP {status}).")
-            url = parse_url(f"{url.origin()}{onward}" if onward.startswith("/") else onward)
+            url = parse_url(onward, beside=url)
         raise PlatformError(f"The download of {file.name} was redirected too often.")
 
     async def close(self) -> None:
