@@ -120,7 +120,7 @@ async def test_forgetting_a_person_spares_the_others_and_nothing_brings_it_back(
     what = await changes.target(eraser.services, eraser.by, person="@quentin zabriskie")
     shares = await changes.preview(eraser.services, eraser.by, what)
     assert sorted((s.channel.id, s.messages, s.runs) for s in shares) == [
-        (GENERAL, 1, 1),
+        (GENERAL, 2, 1),
         (RANDOM, 1, 0),
     ]
     outcome = await changes.forget(eraser.services, eraser.by, what)
@@ -310,3 +310,29 @@ async def test_it_is_no_success_until_the_file_is_compacted(team, eraser, capsys
     assert eraser.holding(word)
     forget.report(await changes.finish(eraser.services, eraser.by, compact=True), on_postgres=False)
     assert not eraser.holding(word) + eraser.holding(CANARY)
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize(("typed", "gone"), [({"person": "bob"}, 5), ({"channel": GENERAL}, 7)])
+async def test_the_preview_counts_what_will_be_erased(team, eraser, typed, gone):
+    await eraser.start()
+    await team.say("Morning", BOB)
+    await eraser.ask("Split it", ("start_subtask", {"instruction": "Count"}), user=BOB)
+    await team.ask("privacy", BOB)
+    await team.ask("Hello", ALICE)
+    await team.idle()
+    what = await changes.target(eraser.services, eraser.by, **typed)
+    [share] = await changes.preview(eraser.services, eraser.by, what)
+    count = (await eraser.forget(**typed)).count
+    assert (share.messages, share.runs) == (count.messages, count.runs) == (gone, (gone + 1) // 2)
+
+
+@pytest.mark.both_stores
+async def test_the_preview_counts_another_persons_run_that_read_the_file(team, eraser):
+    await eraser.start()
+    thread = await team.say("The plan", BOB, files={"plan.txt": CANARY.encode()})
+    await eraser.ask("Read it", ("read_attachment", {"name": "plan.txt"}), thread=thread)
+    what = await changes.target(eraser.services, eraser.by, person="bob")
+    [share] = await changes.preview(eraser.services, eraser.by, what)
+    count = (await eraser.forget(person="bob")).count
+    assert (share.messages, share.runs) == (count.messages, count.runs) == (2, 1)

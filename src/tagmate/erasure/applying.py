@@ -8,20 +8,21 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from sqlalchemy import ColumnElement, select, tuple_, update
+from sqlalchemy import ColumnElement, CompoundSelect, select, tuple_, update
 
 from tagmate.core.chat import Channel
 from tagmate.core.errors import TagmateError
 from tagmate.delivery import parcels
 from tagmate.erasure.hooks import trace
 from tagmate.runtime.echo import NAME
-from tagmate.runtime.erasing import AT_ONCE, Erasure, erase, erase_detail
+from tagmate.runtime.erasing import AT_ONCE, Erasure, erase, erase_detail, readers_of
 from tagmate.runtime.recovery import has_company
 from tagmate.runtime.services import Services
 from tagmate.store.channels import all_channels
 from tagmate.store.database import Row, Tx
-from tagmate.store.runs import find_runs
+from tagmate.store.runs import UNFINISHED, find_runs
 from tagmate.store.schema import audit, messages, outbox, runs, tombstones
 from tagmate.store.tombstones import Selection
 
@@ -63,6 +64,20 @@ def stored_messages(channel_id: int, which: Selection) -> ColumnElement[bool]:
 
 def stored_runs(channel_id: int, which: Selection) -> ColumnElement[bool]:
     return (_r.channel_id == channel_id) & which.where(_r.asked_at, _r.requester_id) & ~_r.erased
+
+
+def runs_going(channel_id: int, which: Selection, *, with_files: bool) -> CompoundSelect[Any]:
+    """The ids of the runs that `erase` will take: those selected, those that the messages asked
+    for or whose files they read, and their sub-tasks."""
+    said = stored_messages(channel_id, which)
+    asked = select(_m.id).where(_m.id == _r.message_id, said).exists()
+    drawn = stored_runs(channel_id, which) | ((_r.channel_id == channel_id) & asked)
+    if with_files:
+        files = select(_m.id).where(said, _m.files.is_not(None))
+        drawn |= _r.id.in_(readers_of(files)) & ~UNFINISHED
+    first = select(_r.id).where(drawn, ~_r.erased).cte()
+    tasks = select(_r.id).where(_r.parent_id.in_(select(first)), ~_r.erased)
+    return select(first).union(tasks)
 
 
 async def apply(services: Services, tombstone: Row, progress: Progress | None = None) -> Count:

@@ -16,7 +16,7 @@ from tagmate.runtime.recovery import has_company
 from tagmate.runtime.services import Services
 from tagmate.store.channels import find_channel
 from tagmate.store.database import Row, Tx
-from tagmate.store.schema import messages, runs, tombstones
+from tagmate.store.schema import messages, tombstones
 from tagmate.store.tombstones import NEVER, Selection
 
 _c, _m = tombstones.c, messages.c
@@ -58,7 +58,7 @@ class Target:
 
 @dataclass(frozen=True, slots=True)
 class Share:
-    """What one channel holds of a target."""
+    """What one channel holds of a target, counted with the answers that go with it."""
 
     channel: Channel
     messages: int
@@ -99,9 +99,13 @@ async def preview(services: Services, by: Person, what: Target) -> list[Share]:
         figures = select(func.count(), func.count(_m.files), func.min(_m.at), func.max(_m.at))
         for id_, channel in applying.channels_under(tx, what.channel_id, what.platform).items():
             said = tx.one(figures.where(applying.stored_messages(id_, which)))
-            ran = tx.one(select(func.count(runs.c.id)).where(applying.stored_runs(id_, which)))[0]
+            ended = applying.runs_going(id_, which, with_files=bool(said[1]))
+            ran = tx.one(select(func.count()).select_from(ended.subquery()))[0]
+            answers = _m.run_id.in_(ended), ~_m.deleted, ~applying.stored_messages(id_, which)
+            also = tx.one(figures.where(*answers)) if ran else (0, 0)
             if said[0] or ran:
-                shares.append(Share(channel, said[0], said[1], said[2], said[3], ran))
+                counts = said[0] + also[0], said[1] + also[1]
+                shares.append(Share(channel, *counts, said[2], said[3], ran))
         return shares
 
     return await services.db.read(look)

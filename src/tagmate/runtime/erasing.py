@@ -3,10 +3,10 @@ whatever each plugin drew from either."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import orjson
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, Select, select, update
 
 from tagmate.core.errors import TagmateError
 from tagmate.delivery import parcels
@@ -121,15 +121,18 @@ def erase_detail(tx: Tx, *where: ColumnElement[bool]) -> None:
     restate(tx, kept)
 
 
+def readers_of(message_ids: Sequence[int] | Select[Any]) -> Select[Any]:
+    """The ids of the runs that have read these messages."""
+    read = entry_sources.c.message_id.in_(message_ids)
+    return select(entries.c.run_id).where(entries.c.id == entry_sources.c.entry_id, read)
+
+
 def _drawing_on(tx: Tx, gone: Sequence[Row]) -> list[Run]:
     """The runs that these messages asked for, and those that read their files."""
     found = find_runs(tx, runs.c.message_id.in_([row.id for row in gone]), ~runs.c.erased)
     if with_files := [row.id for row in gone if row.files]:
-        readers = select(entries.c.run_id).where(
-            entries.c.id == entry_sources.c.entry_id, entry_sources.c.message_id.in_(with_files)
-        )
         # One that is still at work loses only the file: it is someone else's request.
-        found += find_runs(tx, runs.c.id.in_(readers), ~runs.c.erased, ~UNFINISHED)
+        found += find_runs(tx, runs.c.id.in_(readers_of(with_files)), ~runs.c.erased, ~UNFINISHED)
     return found
 
 

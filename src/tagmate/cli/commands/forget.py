@@ -118,7 +118,8 @@ def _show(what: "Target", channel: Text, shares: Sequence["Share"]) -> None:
     if not shares:
         lines.append("  No stored message or run matches. No import will add one, either.")
     lines.append(
-        "With them go the answers, transcripts, files, facts and schedules that came from them."
+        "The counts include the answers. Transcripts, files, facts and schedules that came from "
+        "them go too."
     )
     if which.whole:
         lines.append("So do the channel's whole memory, learned skills, workspace and schedules.")
