@@ -105,7 +105,7 @@ def _blot(tx: Tx, services: Services, place: _Place, found: Changes, readers: Re
 
 
 def _changed(echo: Echo, values: Change) -> Change:
-    blotted = {name: echo.blot_value(value) for name, value in values.items()}
+    blotted = {name: echo.blot_value(v) for name, v in values.items() if v not in (None, "")}
     return {name: value for name, value in blotted.items() if value != values[name]}
 
 

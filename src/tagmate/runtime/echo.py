@@ -121,8 +121,12 @@ class Echo:
     def blot(self, text: str, *, sparing: bool = False) -> str:
         """The text with each echo replaced. Be `sparing` where one plain word may matter, as in
         code: then only phrases and code-like words go."""
+        codes = _codes(words := _WORD.findall(text))
+        if self._words.isdisjoint(codes) and (
+            len(codes) < PHRASE or self._phrases.isdisjoint(_phrases(codes))
+        ):
+            return text
         parts = _WORD.split(text)  # Words are at the odd places.
-        codes = _codes(words := parts[1::2])
         alone = compress(count(), map(self._words.__contains__, codes))
         gone = {n for n in alone if self._tells(words[n], codes[n], sparing)}
         for start, end in _spans(map(self._phrases.__contains__, _phrases(codes))):
