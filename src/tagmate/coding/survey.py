@@ -27,6 +27,7 @@ from tagmate.core.checks import Check
 from tagmate.core.errors import ConfigError, TagmateError
 from tagmate.models.catalog import agent_of
 from tagmate.runtime.plugins import Registry
+from tagmate.tools.sources.survey import fix_for
 
 _DISTRIBUTIONS = {"claude-code": "claude-agent-sdk", "codex": "openai-codex-cli-bin"}
 
@@ -136,7 +137,7 @@ async def _repository(
         async with places:
             branch = await Origin(registry, repository).default_branch(20)
     except TagmateError as error:
-        return Check(name, "fail", str(error), _fix(folder))
+        return Check(name, "fail", str(error), fix_for(error, registry, _fix(folder)))
     return Check(name, "ok", f"Threads start from {branch}.")
 
 
@@ -145,7 +146,7 @@ def _grant(registry: Registry, folder: str, grant: Grant, confined: bool) -> Che
     try:
         grants.furnish(registry, Site(confined, nowhere, nowhere), grant)
     except TagmateError as error:
-        return Check(name, "fail", str(error), _fix(folder))
+        return Check(name, "fail", str(error), fix_for(error, registry, _fix(folder)))
     return Check(name, "ok", "Its files and variables are there.")
 
 

@@ -245,3 +245,16 @@ async def test_the_command_indexes_and_lists(team, shelf):
     assert (await team.cli("sources"))[1] == "local-general\tdocs\tfolder\t1 files\n"
     _, out, _ = await team.cli("search", "--channel", "local-general", "--json", "parental")
     assert "sixteen" in json.loads(out)[0]["text"]
+
+
+async def test_doctor_names_the_path_and_where_a_variable_is_set(team, shelf):
+    shelf.give(f'path = "{team.home}/gone"')
+    await team.start()
+    registry = team.app.services.registry
+    [check] = await check_all(registry)
+    assert "can't be read" in check.detail and f"{team.home}/gone" in check.detail
+    assert str(team.home) not in (await shelf.read("docs/leave.md"))[0]
+    shelf.give('path = "${HANDBOOK_FOLDER}"')
+    [check] = await check_all(registry)
+    assert "HANDBOOK_FOLDER is not set" in check.detail
+    assert check.fix.startswith(f"Set it in {registry.settings.env_file}")

@@ -20,6 +20,10 @@ class SourceError(TagmateError):
     """A source, or a path in it, can't be read. The text is fit for a prompt."""
 
 
+class Unset(SourceError):
+    """An entry names a variable that has no value."""
+
+
 def _name(name: str) -> str:
     name = "-".join(name.lower().split())
     if not re.fullmatch(r"\w[\w.-]{0,39}", name):
@@ -81,6 +85,6 @@ def fill(text: str, env: Mapping[str, str]) -> str:
     def value(reference: re.Match[str]) -> str:
         if found := env.get(reference[1]) or env.get(reference[1].upper()):
             return found.strip()
-        raise SourceError(f"The variable {reference[1]} is not set.")
+        raise Unset(f"The variable {reference[1]} is not set.")
 
     return REFERENCE.sub(value, text)

@@ -8,7 +8,7 @@ from tagmate.core.checks import Check
 from tagmate.runtime.plugins import Registry
 from tagmate.tools.entries import layers
 from tagmate.tools.sources import git
-from tagmate.tools.sources.definitions import Source, SourceError, defined, fill
+from tagmate.tools.sources.definitions import Source, SourceError, Unset, defined, fill
 from tagmate.tools.sources.indexing import MAX_FILES
 from tagmate.tools.sources.mfs import Mfs
 from tagmate.tools.sources.tree import MAX_FILE_BYTES, Tree
@@ -44,11 +44,19 @@ async def check_all(registry: Registry) -> list[Check]:
                     return await asyncio.to_thread(_count, name, source, registry)
                 await (git.probe(source, registry) if source.git else Mfs(source, registry).check())
         except SourceError as error:
-            return Check(name, "fail", str(error), fix)
+            # The error is also shown to models, so only here is the path added.
+            where = f" Its path is {source.path}." * bool(source.path)
+            return Check(name, "fail", f"{error}{where}", fix_for(error, registry, fix))
         return Check(name, "ok", "It answers.")
 
     found = await asyncio.to_thread(definitions, registry)
     return await asyncio.gather(*(check(home, source) for home, source in found))
+
+
+def fix_for(error: Exception, registry: Registry, otherwise: str) -> str:
+    if isinstance(error, Unset):
+        return f"Set it in {registry.settings.env_file} or the environment, and restart Tagmate."
+    return otherwise
 
 
 def _count(name: str, source: Source, registry: Registry) -> Check:
