@@ -27,7 +27,7 @@ def bare_claude(crew: Crew) -> Turn:
     from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
 
     from tagmate.backends.claude.actions import TOOLS
-    from tagmate.backends.claude.process import SWITCHED_OFF
+    from tagmate.backends.claude.program import SWITCHED_OFF
 
     (home := crew.home / "bare").mkdir()
     env = dict.fromkeys(SWITCHED_OFF, "1") | {"HOME": str(home), "PATH": "/usr/bin:/bin"}

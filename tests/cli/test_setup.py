@@ -152,3 +152,11 @@ async def test_files_saved_on_windows_work_in_an_ascii_locale(team):
     assert (status, out) == (0, "Café ✅\n"), err
     assert team.model.requests[0]["model"] == "gpt-4o-mini"
     assert "Serve café." in team.prompt and "fetch_url" not in team.offered
+
+
+async def test_a_coding_agents_state_needs_no_sdk(team):
+    pytest.importorskip("claude_agent_sdk")
+    env = {"TAGMATE_UNCONFINED_AGENTS": "claude-code", "ANTHROPIC_API_KEY": "sk-ant-made-up"}
+    _, out, imports = await team.cli("coding", PYTHONPROFILEIMPORTTIME="1", **env)
+    assert re.search("Claude Code.*ready", out) and "sonnet" in out
+    assert "tagmate.coding" in imports and "claude_agent_sdk" not in imports

@@ -30,6 +30,7 @@ async def test_its_file_tools_go_by_our_rules_and_the_folders_settings_are_not_r
     request = crew.model.requests[0]
     assert answer.footer.startswith(f"claude-code/{request['model']} · thinking low")
     assert request["output_config"]["effort"] == "low"
+    assert '"thinking":"low"' in (await crew.cli("logs", "--json"))[1].replace(" ", "")
 
 
 async def test_signed_in_it_is_charged_as_usage_arrives(crew, engine):

@@ -286,3 +286,9 @@ async def test_a_command_word_about_someone_else_goes_to_the_agent(team):
     assert (await team.ask(f"help <@{BOB}>")).text == "Done."
     await team.say(f"help <@{team.slack.BOT}>")
     assert "`settings`" in team.slack.replies(GENERAL)[-1].text
+
+
+async def test_the_footer_and_the_log_agree_on_a_model_that_does_not_think(team):
+    await team.start(LLM_THINKING="medium")
+    assert "thinking off" in (await team.ask("hi")).footer
+    assert '"thinking":"off"' in (await team.cli("logs", "--json"))[1].replace(" ", "")

@@ -47,7 +47,7 @@ class Coding:
         return await (await self.runner()).run(turn, model, complain)
 
     async def check(self, config: ChannelConfig, model: str) -> None:
-        await (await self.runner()).prepare(config, model)
+        await (await self.runner()).check(config, model)
 
     def helper(self, config: ChannelConfig) -> str:
         from tagmate.coding.connections import connect

@@ -12,7 +12,7 @@ from tagmate.core.errors import ConfigError
 @dataclass(frozen=True, slots=True)
 class Product:
     title: str
-    extra: str
+    extra: str  # Also the name of its package in `backends`.
     package: str  # What the extra installs.
     backend: str  # As "module:class".
     wire: Literal["messages", "responses"]
@@ -38,13 +38,17 @@ class Product:
     def account(self) -> Account:
         """Blocks."""
         self.require()
-        account: Account = importlib.import_module(f"{self.backend.partition(':')[0]}.account")
+        account: Account = importlib.import_module(f"tagmate.backends.{self.extra}.account")
         return account
 
 
 PRODUCTS = {
     "claude-code": Product(
-        "Claude Code", "claude", "claude_agent_sdk", "tagmate.backends.claude:Claude", "messages"
+        "Claude Code",
+        "claude",
+        "claude_agent_sdk",
+        "tagmate.backends.claude.agent:Claude",
+        "messages",
     ),
     "codex": Product(
         "Codex", "codex", "codex_cli_bin", "tagmate.backends.codex:Codex", "responses"

@@ -22,7 +22,8 @@ from tagmate.config.channels import ChannelConfig
 from tagmate.config.settings import Settings
 from tagmate.core.coding import Agent, Answer, ConversationGone
 from tagmate.core.errors import ConfigError
-from tagmate.core.model import Response, Said
+from tagmate.core.model import Response, Said, level_used
+from tagmate.governance import ledger
 from tagmate.models.catalog import split_name
 from tagmate.runtime import asking, endings, hearing
 from tagmate.runtime.transcript import response_body
@@ -44,7 +45,7 @@ class Runner:
         self._loading = asyncio.Lock()
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
-    async def prepare(self, config: ChannelConfig, model: str) -> tuple[Agent, Connection]:
+    async def check(self, config: ChannelConfig, model: str) -> Connection:
         """Raises ConfigError, saying what to do, if the agent can't be used."""
         name, chosen = split_name(model)
         if name not in PRODUCTS:
@@ -59,17 +60,22 @@ class Runner:
                 )
             if not connection.upstream:
                 raise ConfigError(f"{product.title}'s commands could read its sign-in. {opt_in}")
+        product.require()
+        return connection
+
+    async def _agent(self, name: str) -> Agent:
         async with self._loading:
             if name not in self._agents:
-                self._agents[name] = await asyncio.to_thread(product.load)
-        return self._agents[name], connection
+                self._agents[name] = await asyncio.to_thread(PRODUCTS[name].load)
+        return self._agents[name]
 
     async def run(self, turn: RunTurn, model: str, complain: Callable[[str], None]) -> Response:
         ctx = turn.ctx
         if turn.response and not turn.response.calls:
             return turn.response  # It had answered when we were restarted.
         asking.check_model(ctx.config, model)
-        agent, connection = await self.prepare(ctx.config, model)
+        connection = await self.check(ctx.config, model)
+        agent = await self._agent(split_name(model)[0])
         await ctx.db.write(_begin, turn)
         async with self._setting(turn, asking.in_full(model), connection) as setting:
             while True:
@@ -169,7 +175,8 @@ def _opening(setting: Setting, state: State) -> Said:
 async def _keep(setting: Setting, job: RunJob, state: State, answer: Answer) -> Response:
     ctx = setting.turn.ctx
     name = f"{state.agent}/{answer.model}".rstrip("/")
-    response = Response(answer.text, (), name, thinking=answer.thinking, truncated=answer.truncated)
+    level = level_used(job.brief.thinking, answer.thinking)
+    response = Response(answer.text, (), name, thinking=level, truncated=answer.truncated)
     body = response_body(response, ctx.services.clean)
 
     def keep(tx: Tx) -> journal.Entry:
@@ -177,6 +184,7 @@ async def _keep(setting: Setting, job: RunJob, state: State, answer: Answer) -> 
         endings.withdraw_approvals(tx, ctx.services, run)  # For a command that gave up waiting.
         if not job.read <= telling.contents(hearing.load(tx, run)):
             setting.kept.give_up()
+        ledger.note_thinking(tx, run.id, run.kind, level)
         return journal.append(tx, run.conversation_id, run.id, "response", body)
 
     ctx.transcript.add(entry := await ctx.db.write(keep))

@@ -138,3 +138,8 @@ class Models(Protocol):
         """The same provider's model for background work; `name` itself if it has none."""
 
     async def close(self) -> None: ...
+
+
+def level_used(wanted: Thinking | None, reported: Thinking | None) -> Thinking | None:
+    """A model that was given a level and took none did not think. None is its own default."""
+    return reported or ("off" if wanted else None)

@@ -258,3 +258,10 @@ def _moving(count: int) -> Executable:
 def _each(rate: float) -> int:
     """One token's price, rounded up."""
     return math.ceil(round(rate * DOLLAR / 10**6, 6))
+
+
+def note_thinking(tx: Tx, run_id: int, purpose: str, level: str | None) -> None:
+    """A coding agent tells its level only with its answer, which its last request wrote."""
+    own = usage.c.run_id == run_id, usage.c.purpose == purpose, usage.c.held.is_(None)
+    last = select(func.max(usage.c.id)).where(*own).correlate(None).scalar_subquery()
+    tx.run(update(usage).where(usage.c.id == last).values(thinking=level))

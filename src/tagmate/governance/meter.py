@@ -13,7 +13,7 @@ from tagmate.config.installation import InstallationFiles
 from tagmate.config.prices import rates_in
 from tagmate.core import tokens
 from tagmate.core.errors import ConfigError, LimitReached, ModelError
-from tagmate.core.model import Model, Prompt, Rates, Response, Usage
+from tagmate.core.model import Model, Prompt, Rates, Response, Usage, level_used
 from tagmate.core.observing import NOBODY, Observer
 from tagmate.governance import audit, ledger
 from tagmate.governance.caps import DOLLAR, Cap, CapReached, Payer, caps_of
@@ -66,10 +66,15 @@ class Meter:
     ) -> Response:
         """Make one request within the caps. `keep` shares the transaction that settles it."""
         sizes = tokens.most_input(prompt), tokens.likely_input(prompt), prompt.max_output
+
+        async def make(output: int, count: Callable[[str], None]) -> Response:
+            response = await model.request(replace(prompt, max_output=output), count)
+            return replace(response, thinking=level_used(prompt.thinking, response.thinking))
+
         return await self.spend(
             run,
             self.quote(Payer.of(run), budget, model, purpose, *sizes),
-            lambda output, count: model.request(replace(prompt, max_output=output), count),
+            make,
             on_text=on_text,
             keep=keep,
             allowance=allowance,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tagmate.backends.claude.process import PROGRAM, SWITCHED_OFF
+from tagmate.backends.claude.program import SWITCHED_OFF, program
 
 
 def models() -> Sequence[str]:
@@ -14,7 +14,7 @@ def models() -> Sequence[str]:
 
 def login(folder: Path, relay: str) -> tuple[Sequence[str], Mapping[str, str]]:
     env = dict.fromkeys(SWITCHED_OFF, "1") | {"CLAUDE_CONFIG_DIR": str(folder), "BROWSER": "true"}
-    return [str(PROGRAM), "auth", "login", "--claudeai"], env
+    return [str(program()), "auth", "login", "--claudeai"], env
 
 
 def holder(credential: Any) -> str:

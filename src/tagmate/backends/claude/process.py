@@ -7,24 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import claude_agent_sdk
 from claude_agent_sdk import Transport
 
 from tagmate.backends.claude.actions import TOOLS
+from tagmate.backends.claude.program import SWITCHED_OFF, program
 from tagmate.core.coding import Brief, Job
 from tagmate.core.model import Thinking
 
-PROGRAM = Path(claude_agent_sdk.__file__).resolve().parent / "_bundled" / "claude"
 SERVER = "tagmate"
 DAY = 24 * 3600  # Longer than any approval holds a process.
-
-SWITCHED_OFF = (
-    *("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"),
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",  # Nothing may go on after the answer.
-    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",  # The channel has one, which people can see and erase.
-    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK",
-)
 
 
 def level(brief: Brief) -> Thinking | None:
@@ -52,7 +43,7 @@ def _command(job: Job) -> list[str]:
     flags |= {name: value for name, value in chosen.items() if value}
     switches = ("verbose", "include-partial-messages", "strict-mcp-config")
     return [
-        str(PROGRAM),
+        str(program()),
         *(f"--{name}={value}" for name, value in flags.items()),
         *(f"--{name}" for name in (*switches, "disable-slash-commands")),
     ]
@@ -92,7 +83,7 @@ class Process(Transport):
 
     async def connect(self) -> None:
         job = self._job
-        self._process = await job.start(_command(job), _environment(job.brief), [PROGRAM])
+        self._process = await job.start(_command(job), _environment(job.brief), [program()])
 
     async def write(self, data: str) -> None:
         assert self._process and self._process.stdin
