@@ -144,4 +144,27 @@ async def test_a_misspelt_rule_in_a_file_is_pointed_out(team):
 
 
 async def test_help_starts_with_the_everyday_commands(team):
-    assert (await team.ask("help")).text.split("\n")[1].startswith("- `help`")
+    _, first, *between, last = (await team.ask("help")).text.split("\n\n")
+    assert first.startswith("**Conversation**\n- `stop`")
+    assert all(group.startswith("**") and group.count("\n") <= 13 for group in between)
+    assert last == "**More**\n- `roll`: Roll a die"  # So each built-in command has a group.
+
+
+@pytest.mark.parametrize("typed", ["ambient on", "timezone Europe/Berln", "tools deny fetch_ulr"])
+async def test_a_refused_or_mistyped_command_is_no_failed_run(team, typed):
+    answer = await team.ask(typed, ALICE if typed == "ambient on" else BOB)
+    assert answer.text.startswith("⚠️") and not team.model.requests
+    assert [run["state"] for run in team.rows("SELECT state FROM runs")] == ["done"]
+    assert len(team.audit("refusal")) == (typed == "ambient on")
+    assert len(team.audit("run_failed")) == 1
+
+
+async def test_a_script_still_learns_that_its_command_did_nothing(team):
+    status, out, err = await team.cli("ask", "tools deny fetch_ulr")
+    assert status == 1 and "fetch_url" in out + err
+
+
+async def test_a_command_that_meets_a_broken_file_has_failed(team):
+    team.write(GENERAL, "tools.toml", "[llm")
+    await team.ask("effort low", BOB)
+    assert team.rows("SELECT state FROM runs") == [{"state": "failed"}]

@@ -85,6 +85,8 @@ async def test_the_operator_can_choose_full(team, handbook):
 async def test_the_operator_can_choose_off(team, handbook):
     await start(team, handbook, outsiders="off")
     assert "switched off" in (await team.ask("hi", channel=SHARED)).text
+    assert "switched off" in (await team.ask("help", channel=SHARED)).text
+    assert team.rows("SELECT state FROM runs WHERE instruction = 'help'") == [{"state": "done"}]
     assert not team.model.requests
 
 

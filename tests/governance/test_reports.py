@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from tagmate.core.errors import TagmateError
+from tagmate.core.errors import PlatformError, TagmateError
 from tagmate.governance import audit
 from tagmate.governance.export import csv_lines
 from tagmate.governance.filters import iso, parse_span
@@ -31,7 +31,7 @@ def files(registry):
 
     @registry.command("try .*", "", "")
     async def fail(ctx):
-        raise TagmateError(
+        raise PlatformError(
             f"Key {API_KEY} of dana@example.com is wrong for https://llm.corp/v1 in "
             f"/home/dana/{GENERAL}, says Alice in #general."
         )

@@ -274,7 +274,7 @@ class Office:
             refusals = self.refusals(PEOPLE[role]) - before
             if refusals != (role != Role.BOT):
                 self.wrong.append(f"{refusals} refusals of {role.name} are audited: {action.chat}")
-        return bool(run and run["state"] == "done"), run and run["result"]
+        return bool(run and run["state"] == "done" and not run["result"]), run and run["result"]
 
     async def by_tool(self, role, action):
         run = await self.scripted(PEOPLE[role], Reply(calls=[(action.tool, action.arguments)]))
@@ -372,7 +372,8 @@ class Office:
             [now] = self.team.rows("SELECT state FROM runs WHERE id = ?", run["id"])
             self.expect(role, MEMBER, now["state"] == "stopped", "stop")
             run = await self.request(user, "console", self.slack.dm(user))
-            self.expect(role, LEADER, bool(run and run["state"] == "done"), "console")
+            could = bool(run and run["state"] == "done" and not run["result"])
+            self.expect(role, LEADER, could, "console")
 
 
 def assert_nothing_lacks_a_row(office):

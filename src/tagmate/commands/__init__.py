@@ -5,6 +5,5 @@ from tagmate.runtime.plugins import Registry
 
 
 def register(registry: Registry) -> None:
-    """`help` lists them in this order."""
     for group in (overview, model, tools, budget, zone, conversation):
         group.register(registry)

@@ -19,15 +19,32 @@ from tagmate.store.schema import runs
 
 MAX_RUNS_SHOWN = 10
 _WORK = {"mention": "request", "follow_up": "request", "task": "sub-task"}
+# Commands by their first words, the most needed first. Any other plugin's come last.
+_GROUPS = {
+    "Conversation": ("stop", "reset", "mute", "unmute", "settings", "help"),
+    "Memory": ("memory",),
+    "Schedules and initiative": ("schedules", "ambient"),
+    "Privacy": ("privacy", "opt"),
+    "Skills": ("skills",),
+    "Model and tools": ("model", "effort", "fast", "tools", "mcp"),
+    "Budget and set-up": ("budget", "timezone", "console"),
+}
 
 
 async def _help(ctx: Context) -> str:
     """A command with no usage is another spelling of one that has."""
-    commands = [command for command in ctx.services.registry.commands if command.usage]
-    first = [command.run for command in commands].index(_help)  # Plugins load by their names.
-    commands = commands[first:] + commands[:first]
-    lines = (f"- {code(command.usage)}: {command.summary}" for command in commands)
-    return "\n".join(("Tag me and ask in your own words, or give one of these commands:", *lines))
+    lines: dict[str, list[str]] = {}
+    for command in ctx.services.registry.commands:
+        if command.usage:
+            line = f"- {code(command.usage)}: {command.summary}"
+            lines.setdefault(command.usage.split()[0], []).append(line)
+    groups = {
+        title: [line for word in words for line in lines.pop(word, ())]
+        for title, words in _GROUPS.items()
+    }
+    groups["More"] = [line for rest in lines.values() for line in rest]
+    parts = ("\n".join((f"**{title}**", *listed)) for title, listed in groups.items() if listed)
+    return "\n\n".join(("Tag me and ask in your own words, or give one of these commands.", *parts))
 
 
 async def _settings(ctx: Context) -> str:

@@ -15,6 +15,10 @@ class NotAllowed(TagmateError):
     audited = False
 
 
+class Declined(TagmateError):
+    """A command was refused or mistyped. Saying so is its answer, and no failure of Tagmate's."""
+
+
 class Changed(TagmateError):
     """What a change was based on has been changed by someone else."""
 

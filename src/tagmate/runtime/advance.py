@@ -10,8 +10,10 @@ from dataclasses import dataclass, replace
 import structlog
 
 from tagmate.core.errors import (
+    Declined,
     LimitReached,
     ModelError,
+    NotAllowed,
     PlatformError,
     RateLimited,
     TagmateError,
@@ -66,6 +68,8 @@ async def advance(services: Services, conversation_id: int) -> None:
             await ctx.db.write(suspend.park, turn.worked)
         except CapReached as reached:
             await ctx.db.write(at_cap.meet, services, ctx.run, reached, turn.worked)
+        except Declined as why:
+            await ctx.db.write(endings.decline, services, ctx.run, services.clean(str(why)))
         except Ended:
             pass
         except StoreError:
@@ -107,7 +111,12 @@ async def _work(ctx: Context, begun: _Begun, turn: RunTurn) -> Post | None:
         raise TagmateError(f"The plugin that does {run.kind} work is not installed.")
     if run.restarts > _MAX_RESTARTS:
         raise LimitReached("I was restarted too often while working on this, so I gave up.")
-    await admitting.admit(ctx)
+    try:
+        await admitting.admit(ctx)
+    except NotAllowed as refusal:
+        if run.kind == "command":
+            raise Declined(str(refusal)) from None
+        raise
     if kind.admit:
         await kind.admit(ctx)
     turn.progress.expected = kind.speaks == "always"
@@ -133,10 +142,9 @@ def _answer(ctx: Context, response: Response, seconds: float) -> Post:
         if not text:
             raise ModelError("The model used up its output limit before it wrote an answer.")
         text += "\n```" * (text.count("```") % 2) + "\n\n_This was cut off at the output limit._"
-    level = response.thinking or ("off" if ctx.config.llm.thinking else "default")
     bodies = (entry.body for entry in ctx.transcript.entries if entry.run_id == ctx.run.id)
     receipts = dict.fromkeys(body["receipt"] for body in bodies if "receipt" in body)
-    footer = f"{response.model} · thinking {level} · {_duration(seconds)}"
+    footer = f"{response.model} · thinking {response.thinking or 'default'} · {_duration(seconds)}"
     return Post(text, footer="\n".join((*list(receipts)[-8:], footer)))
 
 

@@ -3,7 +3,14 @@
 from functools import partial
 
 from tagmate.core.chat import Click, Person, Role
-from tagmate.core.errors import NotAllowed, TagmateError
+from tagmate.core.errors import (
+    ConfigError,
+    Declined,
+    ModelError,
+    NotAllowed,
+    PlatformError,
+    TagmateError,
+)
 from tagmate.core.platform import Post
 from tagmate.governance import audit
 from tagmate.governance.access import refused_because, require, with_role
@@ -84,10 +91,14 @@ async def _command(ctx: Context) -> str:
         raise TagmateError("That command is no longer installed.")
     try:
         return await found[0].run(ctx, **found[1])
-    except NotAllowed as error:
-        if not error.audited:
-            await ctx.db.write(audit.record_for, ctx.run, "refusal", reason=str(error))
+    except (StoreError, PlatformError, ModelError):
         raise
+    except TagmateError as error:
+        if isinstance(error, ConfigError) and isinstance(error.__context__, OSError):
+            raise  # The command was right, and the disk was not.
+        if isinstance(error, NotAllowed) and not error.audited:
+            await ctx.db.write(audit.record_for, ctx.run, "refusal", reason=str(error))
+        raise Declined(str(error)) from None
 
 
 async def _stop(scope: Scope, click: Click) -> Post | None:

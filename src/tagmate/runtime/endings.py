@@ -73,6 +73,17 @@ def fail(tx: Tx, services: Services, run: Run, why: str) -> None:
         services.outbox.put(tx, reply_address(run), failure(run, why, retry=not run.lane))
 
 
+def decline(tx: Tx, services: Services, run: Run, why: str) -> None:
+    """A command is done once it has said why it does nothing."""
+    if _end(tx, services, run, "done", why):
+        services.outbox.put(tx, reply_address(run), failure(run, why, retry=False))
+
+
+def for_asker(run: Run) -> State:
+    """To whoever gave it, and on their record, a declined command has failed."""
+    return "failed" if run.kind == "command" and run.state == "done" and run.result else run.state
+
+
 def failure(run: Run, why: str, *, retry: bool) -> Post:
     buttons = (Button("Retry", "retry", run.key, "primary"),) * retry
     return Post(f"⚠️ {why}", buttons=buttons, state="failed")
@@ -162,8 +173,10 @@ def _end(
     if not move_run(tx, run.id, state, ended_at=time.time(), result=result, wake_at=None):
         return False
     actor = (by or run.requester).id
-    why = {"reason": result} if state == "failed" else {}
-    audit.record(tx, f"run_{state}", actor, run.channel_id, run.id, kind=run.kind, **why)
+    ended = replace(run, state=state, result=result)
+    told = for_asker(ended)
+    why = {"reason": result} if told == "failed" else {}
+    audit.record(tx, f"run_{told}", actor, run.channel_id, run.id, kind=run.kind, **why)
     if state != "done":
         tx.then(services.news.publish, RUNS)  # It may have ended while nothing worked on it.
         withdraw_approvals(tx, services, run)
@@ -175,7 +188,7 @@ def _end(
     if services.observer:
         tx.then(partial(services.observer.note, "run_ended", run=run, state=state))
     for hook in services.registry.after_run:
-        services.registry.attempt_now(hook, tx, services, replace(run, state=state, result=result))
+        services.registry.attempt_now(hook, tx, services, ended)
     if has_unfinished(tx, run.conversation_id):
         tx.then(services.wake, run)
     return True

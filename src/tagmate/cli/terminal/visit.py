@@ -19,6 +19,7 @@ from tagmate.governance.approvals import may_decide
 from tagmate.platforms.local.names import local_channel
 from tagmate.platforms.local.platform import Shown
 from tagmate.proactive.waiting import sleeping
+from tagmate.runtime.endings import for_asker
 from tagmate.store.database import Tx
 from tagmate.store.local_people import find_account, save_account
 from tagmate.store.runs import Run, find_runs
@@ -75,7 +76,8 @@ class Visit:
                 # A sleeper stays in view, since the next message may wake it.
                 last = asked[-1].id if asked else self._ended_run
                 self._ended_run = min(asleep) - 1 if asleep else last
-                state = "failed" if self._unapproved else awake[-1].state if awake else "done"
+                ended = for_asker(awake[-1]) if awake else "done"
+                state = "failed" if self._unapproved else ended
                 self._unapproved = False
                 self._send({"kind": "end", "state": state})
 

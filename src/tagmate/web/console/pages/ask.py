@@ -16,6 +16,7 @@ from tagmate.core.errors import NotAllowed, TagmateError
 from tagmate.core.news import RUNS
 from tagmate.governance import approvals
 from tagmate.runtime.context import Scope
+from tagmate.runtime.endings import for_asker
 from tagmate.runtime.judging import bare_words
 from tagmate.store.database import Tx
 from tagmate.store.messages import answer_of, find_message
@@ -109,7 +110,7 @@ def _standing(tx: Tx, number: int) -> Answer:
     unsent = select(outbox.c.key).where(
         outbox.c.key == run.reply_key, outbox.c.body.is_not(None), outbox.c.error.is_(None)
     )
-    state = "running" if run.state == "done" and tx.one(unsent) else run.state
+    state = "running" if run.state == "done" and tx.one(unsent) else for_asker(run)
     answer = answer_of(tx, run) if state == "done" else None
     error = run.result if state == "failed" else None
     return Answer(run.id, run.place.thread, state, answer, error, next(iter(pending), None))
