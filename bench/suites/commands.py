@@ -92,7 +92,7 @@ async def measure(runs: int) -> dict[str, tuple[float, float]]:
     with tempfile.TemporaryDirectory() as home:
         async with FakeSlack() as slack, FakeModel() as model:
             team, times = Team(slack, model, Path(home)), {}
-            numbers = await prepare(team, runs)
+            numbers = await _fill(team, runs)
             await team.spawn(TAGMATE_PORT=0)
             try:
                 for command in COMMANDS:
@@ -120,7 +120,7 @@ async def _do(team: Team, command: str) -> None:
         raise RuntimeError(f"tagmate {command}: {err}{out}")
 
 
-async def prepare(team: Team, runs: int) -> dict[str, int]:
+async def _fill(team: Team, runs: int) -> dict[str, int]:
     """Returns the numbers of two facts that wait for review."""
     await prepare_data(team, runs)
     for n in (1, 2):

@@ -60,10 +60,9 @@ async def _measure(home: Path, count: int) -> list[Row]:
         seconds, after = time.monotonic() - began, os.times()
         blotted = select(func.count()).where(messages.c.text.contains(BLOT))
         [damaged] = await app.services.db.read(Tx.one, blotted)
-    if (
-        process.returncode not in (0, UNFINISHED)
-        or f"bench): {count:,} messages" not in ended.result()[0].decode()
-    ):
+        left = select(func.count()).where(messages.c.author_id == PEOPLE[0].id, ~messages.c.deleted)
+        [kept] = await app.services.db.read(Tx.one, left)
+    if process.returncode not in (0, UNFINISHED) or kept:
         raise RuntimeError(f"Forgetting failed: {ended.result()}")
     name = f"forget {count:,} messages"
     return [
