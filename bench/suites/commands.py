@@ -51,8 +51,8 @@ COMMANDS = (
     *_each("memory", "list", "review", "approve {approved}", "reject {rejected}", then=_HERE),
     *_each("memory", "add Lunch", "correct 1 Dinner", "forget 2", "undo", "history", then=_HERE),
     *_each("skills", "list", "approve draft-1", "reject draft-2", then=_HERE),
-    *_each("skills", "show", "archive", "restore", "undo", "history", then=f" job-7{_HERE}"),
-    f"skills delete job-7{_HERE}",
+    *_each("skills", "show", "archive", "restore", "undo", "history", then=f" job-0{_HERE}"),
+    f"skills delete job-0{_HERE}",
     "schedules list -c local-docs",  # Its tools.toml needs every plugin loaded.
     *_each("ambient", "dry-run", "on", "status", "log", "off", then=_HERE),
     *_each("schedules", "list", "pause 1", "resume 1", "run 1", "delete 2", then=_HERE),
