@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from tests.fakes.slack import ALICE, BOB, GENERAL, GUEST
@@ -110,3 +111,22 @@ async def test_a_chat_without_threads(tmp_path):
         await world.say("chat", "ben", "I'll book the venue tomorrow")
         await world.go_to(START + 7 * DAY)
         assert [post.text for post in world.sent] == ["<@ann> ?", "<@ben> ?"]
+
+
+async def test_a_beat_that_is_cut_off_after_putting_something_off_can_end(room):
+    kinds = room.team.app.services.registry.kinds
+    perform = kinds["heartbeat"].perform
+
+    async def again_as_after_a_crash(ctx):
+        await perform(ctx)
+        return await perform(ctx)
+
+    kinds["heartbeat"] = replace(kinds["heartbeat"], perform=again_as_after_a_crash)
+    room.set_up("posts_per_hour = 1")
+    await room.say("I'll send the deck by Thursday")
+    await room.say("I'll order new laptops by Thursday")
+    await room.wait(5 * DAY)
+    assert ("held", "The limit of 1 an hour is reached.") in room.decided
+    assert len({thread for thread, _ in room.posts}) == len(room.posts) == 2
+    ended = room.team.rows("SELECT state, restarts FROM runs")
+    assert {(row["state"], row["restarts"]) for row in ended} == {("done", 0)}

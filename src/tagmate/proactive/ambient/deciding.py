@@ -4,8 +4,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import insert
-
 from tagmate.core.chat import MENTION, Place, Role
 from tagmate.core.errors import NotAllowed
 from tagmate.core.platform import Post
@@ -22,12 +20,13 @@ from tagmate.runtime.context import Context
 from tagmate.runtime.hearing import Ended
 from tagmate.runtime.timers import start_run
 from tagmate.store.channels import change_conversation, open_conversation
-from tagmate.store.database import Row, Tx
+from tagmate.store.database import Row, Tx, upsert
 from tagmate.store.messages import Line
 from tagmate.store.runs import BESIDE, is_unfinished
 
 _REVIEWED = 80  # The newest messages of a burst of activity.
 _LONGEST_TEXT, _LONGEST_REASON = 800, 300
+_CITE = upsert(sources).on_conflict_do_nothing()  # After a crash, a run may get this far again.
 _UNREADABLE = "The model's answer could not be read."
 _TASK = (
     "Nobody has tagged you. <@{author}>'s message of {when} in this conversation has had no "
@@ -92,8 +91,8 @@ def _apply(tx: Tx, ctx: Context, reading: Reading, answer: dict[int, Choice] | N
         speaker.review(reviewed, answer is not None)
     for item in taken.values():
         screening.unwatch(tx, item)
-    if reading.candidates:  # None is left for a run that had got this far before a crash.
-        tx.run(insert(sources), [{"message_id": x.id, "run_id": ctx.run.id} for x in lines])
+    if reading.candidates:
+        tx.run(_CITE, [{"message_id": x.id, "run_id": ctx.run.id} for x in lines])
 
 
 class _Speaker:
