@@ -50,6 +50,9 @@ class Puppet:
         bare = {"TAGMATE_SANDBOX_KIND": "off", "TAGMATE_UNCONFINED_AGENTS": agent}
         await self.crew.start(plugins, **{"LLM_MODEL": agent} | openai | bare | env)
 
+    def require(self):
+        """It needs nothing installed."""
+
     def load(self):
         return self
 
